@@ -1,0 +1,14 @@
+//! What every part of Tine agrees on: the [`Table`]s that a trace lands in, the
+//! [`FeedDescription`] that goes with them, and [durations](parse_duration) as text.
+
+mod duration;
+mod feed;
+mod sink;
+mod table;
+
+pub use duration::{
+    DurationError, FINE_PER_NANOSECOND, format_duration, parse_duration, parse_fine_duration,
+};
+pub use feed::{Anomaly, Attribute, EventType, FeedDescription, Feedlet};
+pub use sink::{BLOCK_BYTES, BLOCK_ROWS, BlockPlace, BlockSink};
+pub use table::{Table, interned_text};
