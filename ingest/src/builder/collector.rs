@@ -1,0 +1,289 @@
+//! Where one thread of a reader puts its records.
+//!
+//! Records are provisional until the collector is [admitted](Collector::admit), so a reader
+//! can parse ahead on a guess and [discard](Collector::discard) the result. Collectors are
+//! admitted in source order, which makes every number in the feed independent of the threads.
+
+use foldhash::HashMap;
+
+use super::interner::LocalInterner;
+use super::row::{NONE, Row, Stream, flag};
+use super::sort::Sorter;
+use super::{FeedBuilder, Tally};
+use crate::anomaly::Anomalies;
+use crate::error::Result;
+
+/// What every record has. Its numbers come from the same [`Collector`], since it last settled.
+#[derive(Clone, Copy, Debug)]
+pub struct Head {
+    pub track: u32,
+    pub name: u32,
+    pub category: u32,
+    pub ts: i64,
+    /// The byte offset in the source, which orders records of equal time.
+    pub position: u64,
+}
+
+/// A record's part in a flow. The default is none.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct FlowRole {
+    pub id: u64,
+    pub arrives: bool,
+    pub leaves: bool,
+    pub ends: bool,
+}
+
+impl FlowRole {
+    #[inline(always)]
+    fn flags(self) -> u8 {
+        (u8::from(self.arrives) * flag::FLOW_IN)
+            | (u8::from(self.leaves) * flag::FLOW_OUT)
+            | (u8::from(self.ends) * flag::FLOW_END)
+    }
+}
+
+/// Which interval of its track a point of a flow belongs to. The values stand in for a
+/// duration, and sort the point after or before the intervals that start at its time.
+#[derive(Clone, Copy, Debug)]
+#[repr(i64)]
+pub enum Binding {
+    Enclosing = -1,
+    Next = i64::MAX,
+}
+
+#[derive(Default)]
+struct Texts {
+    names: LocalInterner,
+    categories: LocalInterner,
+    tracks: LocalInterner,
+    track_by_shortcut: HashMap<u128, u32>,
+}
+
+pub struct Collector<'a> {
+    builder: &'a FeedBuilder,
+    sorter: Sorter<'a>,
+    /// For each stream, the lengths of its rows and args that are no longer provisional.
+    settled: [(usize, usize); Stream::ALL.len()],
+    texts: Texts,
+    tally: Tally,
+    first_seq: u64,
+}
+
+impl<'a> Collector<'a> {
+    pub fn new(builder: &'a FeedBuilder) -> Self {
+        Self {
+            builder,
+            sorter: Sorter::new(&builder.runs),
+            settled: Default::default(),
+            texts: Texts::default(),
+            tally: Tally::default(),
+            first_seq: 0,
+        }
+    }
+
+    pub fn anomalies(&mut self) -> &mut Anomalies {
+        &mut self.tally.anomalies
+    }
+
+    /// `text` must be UTF-8.
+    #[inline]
+    pub fn name(&mut self, text: &[u8]) -> u32 {
+        self.texts.names.own.intern(text)
+    }
+
+    /// `text` must be UTF-8. An empty category is none.
+    #[inline]
+    pub fn category(&mut self, text: &[u8]) -> u32 {
+        if text.is_empty() {
+            NONE
+        } else {
+            self.texts.categories.own.intern(text)
+        }
+    }
+
+    /// `key` is the reader's own, and comes back to it in [`Legend::feedlet`](super::Legend::feedlet).
+    pub fn track(&mut self, key: &[u8]) -> u32 {
+        self.texts.tracks.own.intern(key)
+    }
+
+    /// As [`Self::track`], for a key that a number identifies and that is slower to build.
+    #[inline]
+    pub fn track_by_shortcut(&mut self, shortcut: u128, key: impl FnOnce() -> Vec<u8>) -> u32 {
+        let Texts {
+            tracks,
+            track_by_shortcut,
+            ..
+        } = &mut self.texts;
+        *track_by_shortcut
+            .entry(shortcut)
+            .or_insert_with(|| tracks.own.intern(&key()))
+    }
+
+    /// `dur` is not negative, and `ts + dur` does not overflow.
+    #[inline]
+    pub fn interval(&mut self, head: Head, dur: i64, flow: FlowRole, args: &[u8]) {
+        self.tally.last = self.tally.last.max(head.ts + dur);
+        self.push(Stream::Intervals, head, (dur, flow.id, flow.flags()), args);
+    }
+
+    /// An interval that is known to have no end.
+    pub fn unfinished(&mut self, head: Head, flow: FlowRole, args: &[u8]) {
+        self.push(
+            Stream::Marks,
+            head,
+            (0, flow.id, flow.flags() | flag::UNFINISHED),
+            args,
+        );
+    }
+
+    #[inline]
+    pub fn begin(&mut self, head: Head, flow: FlowRole, args: &[u8]) {
+        self.push(Stream::Marks, head, (0, flow.id, flow.flags()), args);
+    }
+
+    /// Ends the track's latest open begin of this name, or of any if the name is [`NONE`].
+    #[inline]
+    pub fn end(&mut self, head: Head, args: &[u8]) {
+        self.push(Stream::Marks, head, (0, 0, flag::END), args);
+    }
+
+    /// Begins an interval that nests only in those of the same `id`, a well-mixed hash.
+    /// The track stands for as many lanes as its intervals need.
+    pub fn async_begin(&mut self, head: Head, id: u64, args: &[u8]) {
+        self.push(Stream::AsyncMarks, head, (0, id, 0), args);
+    }
+
+    /// As [`Self::end`], among the begins of `id` on any track, but for choice on its own.
+    pub fn async_end(&mut self, head: Head, id: u64, args: &[u8]) {
+        self.push(Stream::AsyncMarks, head, (0, id, flag::END), args);
+    }
+
+    pub fn flow_point(&mut self, head: Head, flow: FlowRole, binding: Binding) {
+        self.tally.anchors += 1;
+        self.push(
+            Stream::Intervals,
+            head,
+            (binding as i64, flow.id, flow.flags() | flag::ANCHOR),
+            &[],
+        );
+    }
+
+    #[inline]
+    pub fn sample(&mut self, head: Head, value: f64) {
+        self.push(
+            Stream::Samples,
+            head,
+            (value.to_bits() as i64, self.tally.seq, 0),
+            &[],
+        );
+        self.tally.seq += 1;
+    }
+
+    #[inline]
+    pub fn event(&mut self, head: Head, args: &[u8]) {
+        self.push(Stream::Events, head, (0, self.tally.seq, 0), args);
+        self.tally.seq += 1;
+    }
+
+    /// `key` comes back to the reader in [`Legend::frames`](super::Legend::frames).
+    pub fn stack(&mut self, head: Head, key: &[u8]) {
+        self.push(Stream::Stacks, head, (1, 0, 0), key);
+    }
+
+    #[inline(always)]
+    fn push(
+        &mut self,
+        stream: Stream,
+        head: Head,
+        (value, tag, flags): (i64, u64, u8),
+        args: &[u8],
+    ) {
+        let Head {
+            track,
+            name,
+            category,
+            ts,
+            position,
+        } = head;
+        self.tally.first = self.tally.first.min(ts);
+        self.tally.last = self.tally.last.max(ts);
+        let row = Row {
+            track,
+            name,
+            category,
+            args_len: 0,
+            ts,
+            value,
+            tag,
+            origin: position << 8,
+        };
+        self.sorter.buffers[stream as usize].push(row.with(flags), args);
+    }
+
+    /// Forgets the provisional records.
+    pub fn discard(&mut self) {
+        for (buffer, &(rows, args)) in self.sorter.buffers.iter_mut().zip(&self.settled) {
+            buffer.rows.truncate(rows);
+            buffer.args.truncate(args);
+        }
+        self.texts = Texts::default();
+        self.tally = Tally::default();
+    }
+
+    /// Makes the provisional records, which end at `position`, the next of the feed.
+    /// This is the quick step that must be taken in turn; [`Self::settle`] must follow.
+    pub fn admit(&mut self, position: u64) -> Result<()> {
+        let mut shared = self.builder.shared.lock();
+        self.texts.names.share(&mut shared.names);
+        self.texts.categories.share(&mut shared.categories);
+        self.texts.tracks.share(&mut shared.tracks);
+        self.first_seq = shared.tally.seq;
+        shared.tally.add(&std::mem::take(&mut self.tally));
+        self.builder.check(&shared, position)
+    }
+
+    /// Gives the admitted records the feed's numbers, and sorts them if enough have gathered.
+    pub fn settle(&mut self) -> Result<()> {
+        let Texts {
+            names,
+            categories,
+            tracks,
+            ..
+        } = &self.texts;
+        for stream in Stream::ALL {
+            let settled = self.settled[stream as usize].0;
+            for row in &mut self.sorter.buffers[stream as usize].rows[settled..] {
+                row.track = tracks.translate(row.track);
+                row.name = names.translate(row.name);
+                row.category = categories.translate(row.category);
+                match stream {
+                    Stream::Samples | Stream::Events => row.tag += self.first_seq,
+                    Stream::AsyncMarks => {
+                        *row = Row {
+                            value: row.track.into(),
+                            ..row.bucketed()
+                        }
+                    }
+                    _ => {}
+                }
+            }
+        }
+        if names.own.bytes() + categories.own.bytes() + tracks.own.bytes()
+            > self.builder.budget().window / 2
+        {
+            self.texts = Texts::default();
+        }
+        self.sorter.make_room()?;
+        self.settled = self
+            .sorter
+            .buffers
+            .each_ref()
+            .map(|buffer| (buffer.rows.len(), buffer.args.len()));
+        Ok(())
+    }
+
+    /// Hands over the settled records. There must be no others.
+    pub fn finish(self) -> Result<()> {
+        self.sorter.finish()
+    }
+}

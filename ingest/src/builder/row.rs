@@ -1,0 +1,140 @@
+//! The one shape in which every record is buffered, sorted and spilled.
+
+use bytemuck::{Pod, Zeroable};
+
+/// In place of a name or category.
+pub const NONE: u32 = u32::MAX;
+
+/// What a row holds beyond these is up to its [`Stream`].
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+#[repr(C)]
+pub struct Row {
+    pub track: u32,
+    pub name: u32,
+    pub category: u32,
+    pub args_len: u32,
+    pub ts: i64,
+    pub value: i64,
+    pub tag: u64,
+    /// The position in the source, above a byte of [`flag`]s.
+    pub origin: u64,
+}
+
+pub mod flag {
+    pub const END: u8 = 1;
+    pub const UNFINISHED: u8 = 1 << 1;
+    /// A link of the flow in `tag` arrives here.
+    pub const FLOW_IN: u8 = 1 << 2;
+    pub const FLOW_OUT: u8 = 1 << 3;
+    /// Nothing links on from before this point of the flow.
+    pub const FLOW_END: u8 = 1 << 4;
+    /// No interval, but a point of a flow that looks for its interval.
+    pub const ANCHOR: u8 = 1 << 5;
+    /// Nests only among the rows of its track that have the same `tag`.
+    pub const OWN_TREE: u8 = 1 << 6;
+}
+
+impl Row {
+    pub fn position(&self) -> u64 {
+        self.origin >> 8
+    }
+
+    pub fn has(&self, flags: u8) -> bool {
+        self.origin as u8 & flags != 0
+    }
+
+    pub fn with(mut self, flags: u8) -> Self {
+        self.origin |= u64::from(flags);
+        self
+    }
+
+    /// Spreads rows over a few tracks by their `tag`, so that threads can share the tags.
+    pub fn bucketed(self) -> Self {
+        Self {
+            track: (self.tag % 64) as u32,
+            ..self
+        }
+    }
+}
+
+/// A kind of row with its own sorted runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stream {
+    /// `value` is the duration and `tag` a flow.
+    Intervals,
+    /// `value` is a float's bits and `tag` the `seq`.
+    Samples,
+    /// `tag` is the `seq`.
+    Events,
+    /// `value` is the weight, and the args are the reader's key to the frames.
+    Stacks,
+    /// Begins and ends on a track. `tag` is a flow.
+    Marks,
+    /// Begins and ends, bucketed by the id in `tag`. `value` is the track.
+    AsyncMarks,
+    /// Paired, but not yet on lanes. `value` is the duration and `tag` the id.
+    AsyncIntervals,
+    /// Bucketed by the flow in `tag`. `value` is the id of the interval.
+    FlowPoints,
+    /// `ts` and `value` are the ids of the two intervals.
+    Flows,
+}
+
+impl Stream {
+    pub const ALL: [Self; 9] = [
+        Self::Intervals,
+        Self::Samples,
+        Self::Events,
+        Self::Stacks,
+        Self::Marks,
+        Self::AsyncMarks,
+        Self::AsyncIntervals,
+        Self::FlowPoints,
+        Self::Flows,
+    ];
+
+    /// The order of a track's rows.
+    #[inline(always)]
+    pub fn key(self, row: &Row) -> (i64, i64, u64) {
+        match self {
+            Self::Intervals | Self::AsyncIntervals => (row.ts, !row.value, row.origin),
+            Self::AsyncMarks | Self::FlowPoints => (row.tag as i64, row.ts, row.origin),
+            _ => (row.ts, 0, row.origin),
+        }
+    }
+}
+
+/// Rows, and their args end to end in the same order.
+#[derive(Debug, Default)]
+pub struct Rows {
+    pub rows: Vec<Row>,
+    pub args: Vec<u8>,
+}
+
+impl Rows {
+    #[inline(always)]
+    pub fn push(&mut self, row: Row, args: &[u8]) {
+        self.rows.push(Row {
+            args_len: args.len() as u32,
+            ..row
+        });
+        if !args.is_empty() {
+            self.args.extend_from_slice(args);
+        }
+    }
+
+    pub fn bytes(&self) -> usize {
+        size_of_val(&self.rows[..]) + self.args.len()
+    }
+
+    pub fn clear(&mut self) {
+        self.rows.clear();
+        self.args.clear();
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&Row, &[u8])> {
+        self.rows.iter().scan(&self.args[..], |rest, row| {
+            Some((row, rest.split_off(..row.args_len as usize)?))
+        })
+    }
+}

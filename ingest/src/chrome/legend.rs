@@ -1,0 +1,227 @@
+//! What a Chrome trace says about itself: the names of its tracks, its producer and its clock.
+
+use std::ops::Range;
+
+use foldhash::HashMap;
+use serde_json::Value;
+use tine_schema::{FeedDescription, Feedlet};
+
+use super::properties::Properties;
+use super::record::Record;
+use crate::builder::Legend;
+use crate::json::{Scanner, members};
+
+/// Parts a key's fields. UTF-8 never holds it.
+const SEPARATOR: u8 = 0xff;
+
+/// Times from 2001 to 2096 are taken to count from 1970; no machine is up for 31 years.
+const WALL_CLOCK_TIMES: Range<i64> = 1_000_000_000_000_000_000..4_000_000_000_000_000_000;
+
+/// Bounds a stack whose frames form a cycle.
+const MAX_FRAMES: usize = 4096;
+
+#[derive(Clone, Copy)]
+pub enum TrackKind {
+    /// Keyed by pid and tid.
+    Thread,
+    /// Keyed by pid and category.
+    Async,
+    /// Keyed by pid, series and id.
+    Counter,
+}
+
+impl TrackKind {
+    pub fn key(self, pid: &str, detail: &str) -> Vec<u8> {
+        let mut key = Vec::new();
+        write_key(self, &[pid.as_bytes(), detail.as_bytes()], &mut key);
+        key
+    }
+}
+
+#[inline(always)]
+pub fn write_key(kind: TrackKind, fields: &[&[u8]], key: &mut Vec<u8>) {
+    key.clear();
+    key.push(kind as u8);
+    for field in fields {
+        key.extend_from_slice(field);
+        key.push(SEPARATOR);
+    }
+}
+
+/// What some records tell besides rows.
+#[derive(Default)]
+pub struct Hints {
+    pub has_events: bool,
+    is_node: bool,
+    process_names: HashMap<String, String>,
+    thread_names: HashMap<Vec<u8>, String>,
+}
+
+impl Hints {
+    #[cold]
+    pub fn read_metadata(&mut self, record: &Record, args: &[u8]) {
+        let argument = |wanted: &[u8]| {
+            let (_, value) = members(args).find(|(key, _)| key.raw == wanted)?;
+            Some(
+                Scanner::new(&[value, b","].concat(), 0)
+                    .scalar()
+                    .ok()?
+                    .to_text(),
+            )
+        };
+        let pid = record.pid.to_text();
+        match (
+            record.name.raw,
+            argument(b"name").filter(|name| !name.is_empty()),
+        ) {
+            (b"process_name", Some(name)) => drop(self.process_names.insert(pid, name)),
+            (b"thread_name", Some(name)) => {
+                self.thread_names
+                    .insert(TrackKind::Thread.key(&pid, &record.tid.to_text()), name);
+            }
+            (b"version", _) => self.is_node |= argument(b"node").is_some(),
+            _ => {}
+        }
+    }
+
+    /// Adds the hints of later records.
+    pub fn add(&mut self, later: Self) {
+        self.has_events |= later.has_events;
+        self.is_node |= later.is_node;
+        self.process_names.extend(later.process_names);
+        self.thread_names.extend(later.thread_names);
+    }
+}
+
+pub struct ChromeLegend {
+    pub hints: Hints,
+    pub properties: Properties,
+    /// The name and the parent's id of each stack frame.
+    frames: HashMap<Vec<u8>, (String, Vec<u8>)>,
+}
+
+impl ChromeLegend {
+    pub fn new(keep_environment: bool) -> Self {
+        Self {
+            hints: Hints::default(),
+            properties: Properties::new(keep_environment),
+            frames: HashMap::default(),
+        }
+    }
+
+    /// Reads the compact value of `stackFrames`.
+    pub fn add_frames(&mut self, frames: &[u8]) {
+        for (id, frame) in members(frames) {
+            let (mut name, mut parent) = (String::new(), Vec::new());
+            for (key, value) in members(frame) {
+                match key.raw {
+                    b"name" => name = serde_json::from_slice(value).unwrap_or_default(),
+                    b"parent" => {
+                        parent = value.iter().copied().filter(|&byte| byte != b'"').collect()
+                    }
+                    _ => {}
+                }
+            }
+            self.frames.insert(id.raw.to_vec(), (name, parent));
+        }
+    }
+}
+
+impl Legend for ChromeLegend {
+    fn feedlet(&self, key: &[u8]) -> Feedlet {
+        let fields: Vec<_> = key[1..]
+            .split(|&byte| byte == SEPARATOR)
+            .map(String::from_utf8_lossy)
+            .collect();
+        let (process, detail, id) = (&*fields[0], &*fields[1], &*fields[2]);
+        let pid = process.parse().ok();
+        let mut tid = None;
+        let (kind, name) = if key[0] == TrackKind::Thread as u8 {
+            tid = detail.parse().ok();
+            let name = match self.hints.thread_names.get(key) {
+                Some(name) => name.clone(),
+                None if detail
+                    .bytes()
+                    .all(|byte| byte.is_ascii_digit() || byte == b'-') =>
+                {
+                    format!("thread {detail}").trim_end().into()
+                }
+                None => detail.into(),
+            };
+            ("thread", name)
+        } else if key[0] == TrackKind::Async as u8 {
+            (
+                "async",
+                if detail.is_empty() { "async" } else { detail }.into(),
+            )
+        } else if id.is_empty() {
+            ("counter", detail.into())
+        } else {
+            ("counter", format!("{detail} [{id}]"))
+        };
+        let worded = (pid.is_none() && !process.is_empty()).then(|| process.into());
+        let process = self.hints.process_names.get(process).cloned().or(worded);
+        Feedlet {
+            name,
+            kind: kind.into(),
+            process,
+            pid,
+            tid,
+        }
+    }
+
+    fn frames(&self, leaf: &[u8]) -> Vec<&str> {
+        let chain =
+            std::iter::successors(self.frames.get(leaf), |(_, parent)| self.frames.get(parent));
+        chain
+            .take(MAX_FRAMES.min(self.frames.len()))
+            .map(|(name, _)| name.as_str())
+            .collect()
+    }
+
+    fn describe(self: Box<Self>, feed: &mut FeedDescription) {
+        let properties = Value::Object(self.properties.into_map());
+        let has = |key| properties.get(key).is_some();
+        let nanoseconds = |pointer| {
+            let value = properties.pointer(pointer)?;
+            value.as_i64().or_else(|| value.as_str()?.parse().ok())
+        };
+        let is_viztracer = has("viztracer_metadata");
+        feed.type_space = match () {
+            () if has("schemaVersion") && (has("deviceProperties") || has("traceName")) => {
+                "pytorch"
+            }
+            () if self.hints.is_node => "v8",
+            () if is_viztracer => "python",
+            () => "chrome",
+        }
+        .into();
+
+        let (first, last) = feed.span.unwrap_or_default();
+        let fits = |base: &i64| {
+            first
+                .checked_add(*base)
+                .and(last.checked_add(*base))
+                .is_some()
+        };
+        let domain = properties
+            .pointer("/metadata/clock-domain")
+            .and_then(Value::as_str);
+        if WALL_CLOCK_TIMES.contains(&last) {
+            (feed.clock, feed.wall_offset) = (Some("realtime".into()), Some(0));
+        } else if let Some(base) = nanoseconds("/baseTimeNanoseconds").filter(fits) {
+            (feed.clock, feed.wall_offset) = (Some("realtime".into()), Some(base));
+            feed.clock_offset = base;
+        } else {
+            feed.wall_offset = nanoseconds("/viztracer_metadata/baseTimeNanoseconds").filter(fits);
+            feed.clock = match domain {
+                Some("LINUX_CLOCK_MONOTONIC") => Some("monotonic".into()),
+                Some(other) => Some(other.to_lowercase()),
+                None => (is_viztracer || self.hints.is_node).then(|| "monotonic".into()),
+            };
+        }
+        if let Value::Object(properties) = properties {
+            feed.properties = properties;
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! Reads Chrome's Trace Event JSON on all threads at once.
+//!
+//! JSON cannot be split without reading it from the start, so the split is a guess: each chunk
+//! is cut where something that looks like a record begins. A thread parses its chunk at once,
+//! then waits for the [`Document`], which the threads pass along in source order. If the chunk
+//! before really ended between records, the work stands; if not, it is done again from the
+//! true state. A wrong guess costs time and changes nothing.
+
+mod document;
+mod legend;
+mod phases;
+mod properties;
+mod record;
+
+use crossbeam_channel::{Receiver, Sender};
+use parking_lot::Mutex;
+
+use crate::builder::{FeedBuilder, Legend};
+use crate::error::Result;
+use crate::input::Input;
+use crate::{Options, workers};
+use document::Document;
+use phases::Parser;
+
+pub fn read(
+    input: &mut Input,
+    builder: &FeedBuilder,
+    options: &Options,
+) -> Result<Box<dyn Legend>> {
+    let budget = builder.budget();
+    let (first_turn, next_turn) = crossbeam_channel::bounded(1);
+    first_turn
+        .send(Document::new(budget.record, options.keep_environment))
+        .expect("the receiver is at hand");
+    let chunker = Mutex::new(Chunker {
+        input,
+        size: budget.chunk,
+        carried: Vec::new(),
+        is_done: false,
+        next_turn,
+    });
+    workers::run(0..budget.threads, |_| {
+        let mut parser = Parser::new(builder);
+        let mut buffer = Vec::new();
+        loop {
+            let Some(chunk) = chunker.lock().next(&mut buffer)? else {
+                break;
+            };
+            let text = &buffer[..chunk.length];
+            let parsed = if chunk.may_start_record {
+                parser.records(text, 0, chunk.position, None).0
+            } else {
+                0
+            };
+            // With no document to come, an earlier chunk has failed and its thread says why.
+            let Ok(mut document) = chunk.turn.recv() else {
+                return Ok(());
+            };
+            document.read(&mut parser, text, chunk.position, parsed, chunk.is_last)?;
+            parser.collector.admit(chunk.position)?;
+            chunk.pass_on.send(document).ok();
+            parser.collector.settle()?;
+        }
+        parser.collector.finish()
+    })?;
+    let document = chunker
+        .into_inner()
+        .next_turn
+        .recv()
+        .expect("no thread failed");
+    Ok(Box::new(document.into_legend()))
+}
+
+struct Chunk {
+    position: u64,
+    length: usize,
+    may_start_record: bool,
+    is_last: bool,
+    turn: Receiver<Document>,
+    pass_on: Sender<Document>,
+}
+
+struct Chunker<'a, 'b> {
+    input: &'a mut Input<'b>,
+    size: usize,
+    /// What followed the last cut.
+    carried: Vec<u8>,
+    is_done: bool,
+    next_turn: Receiver<Document>,
+}
+
+impl Chunker<'_, '_> {
+    /// Reads the next chunk into the front of `buffer`.
+    fn next(&mut self, buffer: &mut Vec<u8>) -> Result<Option<Chunk>> {
+        if std::mem::replace(&mut self.is_done, true) {
+            return Ok(None);
+        }
+        let carried = self.carried.len();
+        let position = self.input.position() - carried as u64;
+        buffer.resize(buffer.len().max(carried + self.size), 0);
+        buffer[..carried].copy_from_slice(&self.carried);
+        let fresh = self.input.fill(&mut buffer[carried..][..self.size])?;
+        self.is_done = fresh < self.size;
+        let text = &buffer[..carried + fresh];
+        let cut = if self.is_done {
+            None
+        } else {
+            record::guess_last_start(text)
+        };
+        let length = cut.unwrap_or(text.len());
+        text[length..].clone_into(&mut self.carried);
+        let (pass_on, next_turn) = crossbeam_channel::bounded(1);
+        Ok(Some(Chunk {
+            position,
+            length,
+            may_start_record: carried > 0,
+            is_last: self.is_done,
+            turn: std::mem::replace(&mut self.next_turn, next_turn),
+            pass_on,
+        }))
+    }
+}

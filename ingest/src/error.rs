@@ -1,0 +1,66 @@
+//! Why a source could not be read, and what to do about it.
+
+use std::io;
+use std::path::PathBuf;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(
+        "not a trace: {found}\n  help: Tine reads Chrome Trace Event JSON and TuningFork feeds, \
+         plain or compressed with gzip or zstd"
+    )]
+    NotATrace { found: String },
+
+    #[error(
+        "byte {position}: the trace needs repair ({kind}): {explanation}\n  \
+         help: leave out --strict to have it repaired and counted in `anomalies`"
+    )]
+    NeedsRepair {
+        position: u64,
+        kind: &'static str,
+        explanation: &'static str,
+    },
+
+    #[error(
+        "byte {position}: {what} more than {limit} bytes\n  \
+         help: the limit is a share of the memory budget; raise it with --memory"
+    )]
+    TooLarge {
+        position: u64,
+        what: &'static str,
+        limit: usize,
+    },
+
+    #[error("cannot open it: {0}\n  help: check the path and its permissions")]
+    Open(io::Error),
+
+    #[error(
+        "byte {position}: cannot read on: {cause}\n  \
+         help: check that the source is a readable file and, if compressed, undamaged"
+    )]
+    Read { position: u64, cause: io::Error },
+
+    #[error(
+        "cannot keep temporary rows in {}: {cause}\n  \
+         help: make room there, or raise --memory",
+        folder.display()
+    )]
+    Spill { folder: PathBuf, cause: io::Error },
+
+    #[error("cannot store the rows: {0}\n  help: check that the store is writable and has room")]
+    Sink(io::Error),
+}
+
+impl Error {
+    pub fn is_not_a_trace(&self) -> bool {
+        matches!(self, Self::NotATrace { .. })
+    }
+
+    pub(crate) fn not_a_trace(found: impl Into<String>) -> Self {
+        Self::NotATrace {
+            found: found.into(),
+        }
+    }
+}
+
+pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;

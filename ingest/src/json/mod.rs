@@ -1,0 +1,208 @@
+//! A scanner for JSON as trace writers produce it, which is not always JSON.
+//!
+//! It works on a slice that may end anywhere, tells a value that is [cut](Stop::Incomplete)
+//! from one that is [wrong](Stop::Malformed), and never recurses. What it copies out is valid,
+//! compact JSON; the [`Repairs`] say what that took.
+
+mod compact;
+mod number;
+mod text;
+
+pub use compact::{Skipper, members, merge_objects};
+pub use number::parse_float;
+pub use text::{Text, write_string};
+
+use crate::anomaly::{Anomalies, Oddity};
+
+/// Deeper values are malformed. SQL's JSON functions give up a little beyond this.
+const MAX_DEPTH: u32 = 128;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stop {
+    Incomplete,
+    Malformed,
+}
+
+pub type Scan<T> = Result<T, Stop>;
+
+/// The set of liberties taken with some text.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Repairs(u8);
+
+#[derive(Clone, Copy)]
+enum Repair {
+    TrailingComma,
+    BareWord,
+    ControlCharacter,
+    LoneBackslash,
+    InvalidUnicode,
+}
+
+impl Repairs {
+    fn add(&mut self, repair: Repair) {
+        self.0 |= 1 << repair as u8;
+    }
+
+    #[inline]
+    pub fn report(self, anomalies: &mut Anomalies, position: u64) {
+        const ODDITIES: [(Repair, Oddity); 5] = [
+            (Repair::TrailingComma, Oddity::TRAILING_COMMA),
+            (Repair::BareWord, Oddity::BARE_WORD),
+            (Repair::ControlCharacter, Oddity::CONTROL_CHARACTER),
+            (Repair::LoneBackslash, Oddity::LONE_BACKSLASH),
+            (Repair::InvalidUnicode, Oddity::INVALID_UNICODE),
+        ];
+        if self.0 != 0 {
+            for (repair, oddity) in ODDITIES {
+                if self.0 & (1 << repair as u8) != 0 {
+                    anomalies.note(oddity, position);
+                }
+            }
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Scanner<'a> {
+    bytes: &'a [u8],
+    pub at: usize,
+    pub repairs: Repairs,
+}
+
+impl<'a> Scanner<'a> {
+    pub fn new(bytes: &'a [u8], at: usize) -> Self {
+        Self {
+            bytes,
+            at,
+            repairs: Repairs::default(),
+        }
+    }
+
+    /// Moves to the next byte that is not white space and returns it.
+    #[inline(always)]
+    pub fn peek(&mut self) -> Scan<u8> {
+        loop {
+            let byte = *self.bytes.get(self.at).ok_or(Stop::Incomplete)?;
+            if byte > b' ' || !matches!(byte, b' ' | b'\n' | b'\r' | b'\t') {
+                return Ok(byte);
+            }
+            self.at += 1;
+        }
+    }
+
+    /// Moves past `byte` if it comes next.
+    #[inline(always)]
+    pub fn accept(&mut self, byte: u8) -> Scan<bool> {
+        if self.bytes.get(self.at) == Some(&byte) || self.peek()? == byte {
+            self.at += 1;
+            return Ok(true);
+        }
+        Ok(false)
+    }
+
+    #[inline(always)]
+    pub fn expect(&mut self, byte: u8) -> Scan<()> {
+        if self.accept(byte)? {
+            Ok(())
+        } else {
+            Err(Stop::Malformed)
+        }
+    }
+
+    /// Reads a member's name and its colon.
+    #[inline(always)]
+    pub fn key(&mut self) -> Scan<Text<'a>> {
+        self.expect(b'"')?;
+        let key = self.rest_of_string()?;
+        self.expect(b':')?;
+        Ok(key)
+    }
+
+    /// After a member's value, moves to the next member or past the object's end.
+    #[inline(always)]
+    pub fn has_next_member(&mut self) -> Scan<bool> {
+        if !self.accept(b',')? {
+            return self.expect(b'}').map(|()| false);
+        }
+        if self.peek()? == b'}' {
+            self.at += 1;
+            self.repairs.add(Repair::TrailingComma);
+            return Ok(false);
+        }
+        Ok(true)
+    }
+
+    /// Reads any value as text: a string's content, or a number or word as it is written.
+    /// `null`, arrays and objects are empty.
+    #[inline(always)]
+    pub fn scalar(&mut self) -> Scan<Text<'a>> {
+        match self.peek()? {
+            b'"' => {
+                self.at += 1;
+                self.rest_of_string()
+            }
+            b'{' | b'[' => self.copy_value(&mut Vec::new()).map(|()| Text::default()),
+            _ => Ok(match self.word()? {
+                b"null" => Text::default(),
+                word => Text::plain(word),
+            }),
+        }
+    }
+
+    /// Reads a number or another unquoted word.
+    #[inline(always)]
+    fn word(&mut self) -> Scan<&'a [u8]> {
+        let start = self.at;
+        while is_in_word(*self.bytes.get(self.at).ok_or(Stop::Incomplete)?) {
+            self.at += 1;
+        }
+        if self.at == start {
+            return Err(Stop::Malformed);
+        }
+        Ok(&self.bytes[start..self.at])
+    }
+
+    /// Appends the next value to `out` as valid, compact JSON.
+    #[inline(always)]
+    pub fn copy_value(&mut self, out: &mut Vec<u8>) -> Scan<()> {
+        // Working on a copy lets the caller's scanner stay in registers.
+        let mut copy = *self;
+        let outcome = compact::copy_value(&mut copy, out);
+        *self = copy;
+        outcome
+    }
+}
+
+#[inline(always)]
+fn is_in_word(byte: u8) -> bool {
+    static TABLE: [bool; 256] = {
+        let mut table = [false; 256];
+        let mut byte = 0_u8;
+        while byte < 128 {
+            table[byte as usize] = byte.is_ascii_alphanumeric()
+                || matches!(byte, b'+' | b'-' | b'.' | b'#' | b'(' | b')' | b'_');
+            byte += 1;
+        }
+        table
+    };
+    TABLE[usize::from(byte)]
+}
+
+/// A word with `byte` in each of its eight bytes.
+const fn each(byte: u8) -> u64 {
+    u64::from_le_bytes([byte; 8])
+}
+
+/// The eight bytes from `at`, the first lowest, with zeros past the end.
+#[inline(always)]
+fn load(bytes: &[u8], at: usize) -> u64 {
+    #[cold]
+    fn padded(bytes: &[u8], at: usize) -> u64 {
+        let rest = bytes.iter().skip(at).rev();
+        rest.fold(0, |word, &byte| word << 8 | u64::from(byte))
+    }
+    match bytes.get(at..at + 8).and_then(<[u8]>::first_chunk) {
+        Some(&word) => u64::from_le_bytes(word),
+        None => padded(bytes, at),
+    }
+}
