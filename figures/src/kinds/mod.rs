@@ -1,0 +1,156 @@
+//! The kinds of figure. Each picks its columns, reduces the rows and lays out a scene.
+
+mod heatmap;
+mod histogram;
+mod oscilloscope;
+mod pie;
+mod timeseries;
+
+use std::fmt;
+use std::str::FromStr;
+
+use crate::layout::page::{REFERENCE, Swatch};
+use crate::layout::units::{Unit, counted};
+use crate::reduce::{Tally, is_drawable};
+use crate::{Error, Options, Rows, Scene};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Kind {
+    Histogram,
+    Timeseries,
+    Oscilloscope,
+    Pie,
+    Heatmap,
+}
+
+impl Kind {
+    pub const ALL: [Self; 5] = [
+        Self::Histogram,
+        Self::Timeseries,
+        Self::Oscilloscope,
+        Self::Pie,
+        Self::Heatmap,
+    ];
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::Histogram => "histogram",
+            Self::Timeseries => "timeseries",
+            Self::Oscilloscope => "oscilloscope",
+            Self::Pie => "pie",
+            Self::Heatmap => "heatmap",
+        }
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.pad(self.name())
+    }
+}
+
+impl FromStr for Kind {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self, Error> {
+        let found = Self::ALL
+            .into_iter()
+            .find(|kind| kind.name().eq_ignore_ascii_case(name));
+        found.ok_or_else(|| Error::unknown("kind of figure", name, &Self::ALL.map(Self::name)))
+    }
+}
+
+/// Draws the rows. No rows, or none with a value, give a figure that says so.
+pub fn draw(kind: Kind, options: &Options, rows: &dyn Rows) -> Result<Scene, Error> {
+    options.check(kind)?;
+    match kind {
+        Kind::Histogram => histogram::draw(options, rows),
+        Kind::Timeseries => timeseries::draw(options, rows),
+        Kind::Oscilloscope => oscilloscope::draw(options, rows),
+        Kind::Pie => pie::draw(options, rows),
+        Kind::Heatmap => heatmap::draw(options, rows),
+    }
+}
+
+/// The note that owns up to rows with no place in the figure, given how many for each reason.
+fn left_out(reasons: &[(u64, &str)]) -> Vec<String> {
+    let reasons = reasons.iter().filter(|(rows, _)| *rows > 0);
+    let parts: Vec<_> = reasons
+        .map(|(rows, why)| format!("{} {why}", counted(*rows, "row")))
+        .collect();
+    Vec::from_iter((!parts.is_empty()).then(|| format!("Not drawn: {}.", parts.join("; "))))
+}
+
+fn not_finite(tally: &Tally) -> (u64, &'static str) {
+    (tally.not_finite, "with NaN or infinity")
+}
+
+fn off_log_axis(rows: u64) -> (u64, &'static str) {
+    (rows, "at or below zero on a logarithmic axis")
+}
+
+fn untimed(tally: &Tally) -> (u64, &'static str) {
+    (tally.rows - tally.timed, "with no time")
+}
+
+fn valueless(tally: &Tally) -> (u64, &'static str) {
+    (tally.rows - tally.values(), "with NULL")
+}
+
+/// The value of an option that places something on an axis.
+fn placeable(name: &str, value: Option<f64>, log: bool) -> Result<Option<f64>, Error> {
+    match value {
+        Some(value) if !is_drawable(value, log) => Err(Error::invalid(
+            format!("{name} is {value}, which has no place on a logarithmic axis"),
+            "give a value above zero",
+        )),
+        _ => Ok(value),
+    }
+}
+
+fn reference_entry(options: &Options, unit: &Unit) -> Option<(Swatch, String)> {
+    let value = options.reference?;
+    let label = options
+        .reference_label
+        .clone()
+        .unwrap_or_else(|| unit.write(value, 6));
+    Some((Swatch::Line(REFERENCE), label))
+}
+
+/// What an axis is called unless an option says.
+fn caption(given: &Option<String>, column: &str) -> String {
+    given
+        .as_deref()
+        .unwrap_or(if column == "dur" { "duration" } else { column })
+        .to_owned()
+}
+
+/// `name: detail`, or the detail alone.
+fn labelled(label: &str, detail: &str) -> String {
+    match label {
+        "" => detail.to_owned(),
+        _ => format!("{}: {detail}", crate::layout::text::fit(label, 1.0, 60.0)),
+    }
+}
+
+/// The maximal runs of one level other than zero, as (level, first, one past the last).
+fn runs(levels: &[u8]) -> impl Iterator<Item = (u8, usize, usize)> {
+    let mut end = 0;
+    let runs = levels.chunk_by(|a, b| a == b).map(move |run| {
+        end += run.len();
+        (run[0], end - run.len(), end)
+    });
+    runs.filter(|run| run.0 > 0)
+}
+
+/// How many strengths of shading tell how busy a pixel is.
+const SHADES: u8 = 6;
+
+/// Any time at all gets the first shade, so that one short interval still shows.
+fn shade(busy_share: f64) -> u8 {
+    ((busy_share * f64::from(SHADES)).round() as u8).clamp(1, SHADES)
+}
+
+fn shade_opacity(shade: u8) -> f64 {
+    0.22 + 0.78 * f64::from(shade - 1) / f64::from(SHADES - 1)
+}

@@ -1,0 +1,107 @@
+//! Colours that stay apart under the common kinds of colour blindness: Okabe and Ito's set,
+//! with three of Paul Tol's.
+
+use crate::Options;
+use crate::reduce::Series;
+use crate::scene::Color;
+
+pub(crate) const INK: Color = Color::hex(0x222222);
+pub(crate) const MUTED: Color = Color::hex(0x666666);
+pub(crate) const GRID: Color = Color::hex(0xe8e8e8);
+pub(crate) const PAPER: Color = Color::hex(0xffffff);
+
+/// How many of [`NAMED`], from the first, are given out unasked.
+pub(crate) const AUTOMATIC: usize = 9;
+const GREY: Color = Color::hex(0xa0a0a0);
+
+pub(crate) const NAMED: [(&str, Color); 14] = [
+    ("blue", Color::hex(0x0072b2)),
+    ("orange", Color::hex(0xe69f00)),
+    ("green", Color::hex(0x009e73)),
+    ("pink", Color::hex(0xcc79a7)),
+    ("sky", Color::hex(0x56b4e9)),
+    ("vermilion", Color::hex(0xd55e00)),
+    ("indigo", Color::hex(0x332288)),
+    ("olive", Color::hex(0x999933)),
+    ("purple", Color::hex(0x882255)),
+    ("red", Color::hex(0xd7301f)),
+    ("yellow", Color::hex(0xf0d020)),
+    ("black", INK),
+    ("grey", GREY),
+    ("gray", GREY),
+];
+
+/// Reads a name from [`NAMED`], or `#rrggbb`.
+pub(crate) fn parse(text: &str) -> Option<Color> {
+    match text.strip_prefix('#') {
+        Some(hex) if hex.len() == 6 => u32::from_str_radix(hex, 16).ok().map(Color::hex),
+        _ => NAMED
+            .iter()
+            .find(|named| named.0.eq_ignore_ascii_case(text))
+            .map(|named| named.1),
+    }
+}
+
+/// A colour for each series. A name picks its colour by its hash, so it has the same one in
+/// every figure unless another series of its panel has taken it.
+pub(crate) fn assign<S>(series: &[Series<S>], options: &Options) -> Vec<Color> {
+    let mut unnamed = options.colors.iter().filter(|entry| entry.0.is_none());
+    let given = series.iter().map(|series| {
+        let named = options.color_position(&series.key.name, &series.label);
+        match named.map(|position| &options.colors[position]) {
+            _ if series.is_other => Some(GREY),
+            entry => entry.or_else(|| unnamed.next()).map(|entry| entry.1),
+        }
+    });
+    let mut colors: Vec<_> = given.collect();
+    // First choices are granted before any series settles for another.
+    for attempts in [1, AUTOMATIC] {
+        for (index, own) in series.iter().enumerate() {
+            let is_free = |color: &Color| {
+                let mut all = series.iter().zip(&colors);
+                !all.any(|(other, taken)| {
+                    other.key.panel == own.key.panel && *taken == Some(*color)
+                })
+            };
+            let free = choices(&own.label).take(attempts).find(is_free);
+            colors[index] = colors[index].or(free);
+        }
+    }
+    let settled = series.iter().zip(colors);
+    settled
+        .map(|(own, color)| color.or(choices(&own.label).next()).unwrap_or(GREY))
+        .collect()
+}
+
+fn choices(label: &str) -> impl Iterator<Item = Color> {
+    // The first six are the easiest to tell apart. The hash is fixed, unlike a hash map's.
+    let hash = label.bytes().fold(0_u32, |hash, byte| {
+        hash.wrapping_mul(31).wrapping_add(byte.into())
+    });
+    let first = hash as usize % 6;
+    let order = std::iter::once(first).chain((0..AUTOMATIC).filter(move |&index| index != first));
+    order.map(|index| NAMED[index].1)
+}
+
+/// The colour of text that can be read on this one.
+pub(crate) fn ink_on(background: Color) -> Color {
+    let [_, red, green, blue] = background.rgb.to_be_bytes().map(f64::from);
+    if 0.3 * red + 0.59 * green + 0.11 * blue > 140.0 {
+        INK
+    } else {
+        PAPER
+    }
+}
+
+/// From light to dark as `share` goes from 0 to 1. Even the lightest stands out from paper.
+pub(crate) fn ramp(share: f64) -> Color {
+    const STOPS: [u32; 5] = [0xb5e0b6, 0x55bec1, 0x1f8cbe, 0x24459c, 0x081d58];
+    let position = share.clamp(0.0, 1.0) * (STOPS.len() - 1) as f64;
+    let below = (position as usize).min(STOPS.len() - 2);
+    let (from, to) = (STOPS[below].to_be_bytes(), STOPS[below + 1].to_be_bytes());
+    let mix = |channel: usize| {
+        let (from, to) = (f64::from(from[channel]), f64::from(to[channel]));
+        (from + (to - from) * (position - below as f64)).round() as u8
+    };
+    Color::hex(u32::from_be_bytes(std::array::from_fn(mix)))
+}

@@ -1,0 +1,170 @@
+//! A finished drawing as shapes and text in pixels, from which every format is written.
+
+#[derive(Clone, Debug)]
+pub struct Scene {
+    pub(crate) width: f64,
+    pub(crate) height: f64,
+    pub(crate) title: String,
+    pub(crate) items: Vec<Item>,
+}
+
+impl Scene {
+    /// Places the scenes in a row, left to right.
+    pub fn beside(scenes: Vec<Scene>) -> Scene {
+        let titles: Vec<_> = scenes.iter().map(|scene| scene.title.as_str()).collect();
+        let mut row = Scene {
+            width: 0.0,
+            height: 0.0,
+            title: titles.join("; "),
+            items: Vec::new(),
+        };
+        for scene in scenes {
+            row.items.push(Item::Shifted(row.width, scene.items));
+            row.width += scene.width;
+            row.height = row.height.max(scene.height);
+        }
+        row
+    }
+}
+
+/// `x` grows to the right and `y` downward.
+pub(crate) type Point = (f64, f64);
+
+/// Later items cover earlier ones.
+#[derive(Clone, Debug)]
+pub(crate) enum Item {
+    /// Edges snap to the device's pixels, so that neighbours leave no seam.
+    Boxes(Vec<Rect>, Color),
+    Polygon(Vec<Point>, Color),
+    Lines(Vec<Vec<Point>>, Stroke),
+    Text(Text),
+    /// What to say while the pointer is inside the outline, on a device that has one.
+    Tip(Vec<Point>, String),
+    Clipped(Rect, Vec<Item>),
+    /// Items moved to the right.
+    Shifted(f64, Vec<Item>),
+}
+
+impl Item {
+    pub fn line(from: Point, to: Point, stroke: Stroke) -> Self {
+        Self::Lines(vec![vec![from, to]], stroke)
+    }
+
+    pub fn dots(centers: impl IntoIterator<Item = Point>, diameter: f64, color: Color) -> Self {
+        let lines = centers.into_iter().map(|center| vec![center; 2]).collect();
+        Self::Lines(lines, Stroke::new(color, diameter, Pen::Round))
+    }
+
+    pub fn tip(area: Rect, text: String) -> Self {
+        let (top, bottom) = (area.top, area.bottom);
+        let corners = [
+            (area.left, top),
+            (area.right, top),
+            (area.right, bottom),
+            (area.left, bottom),
+        ];
+        Self::Tip(corners.into(), text)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Rect {
+    pub left: f64,
+    pub right: f64,
+    pub top: f64,
+    pub bottom: f64,
+}
+
+impl Rect {
+    pub fn new((left, right): (f64, f64), (top, bottom): (f64, f64)) -> Self {
+        Self {
+            left,
+            right,
+            top,
+            bottom,
+        }
+    }
+
+    pub fn width(&self) -> f64 {
+        self.right - self.left
+    }
+
+    pub fn height(&self) -> f64 {
+        self.bottom - self.top
+    }
+
+    /// The part of this rectangle between two values of `x`.
+    pub fn columns(self, left: f64, right: f64) -> Self {
+        Self {
+            left,
+            right,
+            ..self
+        }
+    }
+
+    /// The part of this rectangle between two values of `y`.
+    pub fn rows(self, top: f64, bottom: f64) -> Self {
+        Self {
+            top,
+            bottom,
+            ..self
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Color {
+    pub rgb: u32,
+    pub opacity: f64,
+}
+
+impl Color {
+    pub const fn hex(rgb: u32) -> Self {
+        Self { rgb, opacity: 1.0 }
+    }
+
+    pub fn faded(self, opacity: f64) -> Self {
+        Self { opacity, ..self }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Stroke {
+    pub color: Color,
+    pub width: f64,
+    pub pen: Pen,
+}
+
+impl Stroke {
+    pub const fn new(color: Color, width: f64, pen: Pen) -> Self {
+        Self { color, width, pen }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Pen {
+    /// Round ends and corners, for data.
+    Round,
+    /// Flat ends on the device's pixels, for level and upright lines.
+    Crisp,
+    Dashed,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Text {
+    /// The anchor, halfway up the digits.
+    pub at: Point,
+    pub content: String,
+    pub size: f64,
+    pub color: Color,
+    pub anchor: Anchor,
+    /// Reads from bottom to top.
+    pub upright: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Anchor {
+    Start,
+    Middle,
+    End,
+}
