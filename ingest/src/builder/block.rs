@@ -14,14 +14,14 @@ use crate::error::Result;
 pub struct Block {
     pub index: u32,
     pub rows: Rows,
-    /// For intervals: the id of the first row, the others following, and how each nests.
-    pub first_id: i64,
+    /// For intervals, how each row nests.
     pub nesting: Vec<Nesting>,
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub struct Nesting {
+    pub id: i64,
     pub parent_id: i64,
     pub self_dur: i64,
     pub depth: i64,
@@ -92,19 +92,12 @@ impl<'a> Blocks<'a> {
         Ok(())
     }
 
-    /// Adds an interval whose self time is to come. Ids must be consecutive.
+    /// Adds an interval whose self time is to come.
     #[inline]
-    pub fn push_interval(
-        &mut self,
-        row: &Row,
-        args: &[u8],
-        id: i64,
-        nesting: Nesting,
-    ) -> Result<Slot> {
+    pub fn push_interval(&mut self, row: &Row, args: &[u8], nesting: Nesting) -> Result<Slot> {
         self.push(row, args)?;
         let block = &mut self.current;
         if block.nesting.is_empty() {
-            block.first_id = id;
             block.nesting.reserve(self.runs.budget.block_rows);
         }
         block.nesting.push(nesting);

@@ -25,7 +25,6 @@ impl Columns<'_> {
     pub fn batch(&self, table: Table, block: Block) -> RecordBatch {
         let Block {
             rows: held,
-            first_id,
             nesting,
             ..
         } = block;
@@ -50,9 +49,7 @@ impl Columns<'_> {
                     values(),
                     names(),
                     categories(),
-                    Arc::new(Int64Array::from_iter_values(
-                        first_id..first_id + rows.len() as i64,
-                    )),
+                    bigints(&nesting, |nesting| nesting.id),
                     Arc::new(Int64Array::new(parents, has_parent)),
                     Arc::new(Int32Array::from_iter_values(depths)),
                     bigints(&nesting, |nesting| nesting.self_dur),

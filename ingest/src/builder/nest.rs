@@ -33,6 +33,8 @@ pub struct Nester<'a, 'b> {
     flow_points: &'a mut Sorter<'b>,
     anomalies: &'a mut Anomalies,
     next_id: i64,
+    /// A track's ids start at the number of rows before it, and these rows take no id.
+    anchors_passed: i64,
     track: u32,
     stack: Vec<Open>,
     /// The stacks of [`flag::OWN_TREE`] rows, and at what number to drop those that have ended.
@@ -57,6 +59,7 @@ impl<'a, 'b> Nester<'a, 'b> {
             flow_points,
             anomalies,
             next_id: first_id,
+            anchors_passed: 0,
             track: 0,
             stack: Vec::new(),
             trees: HashMap::default(),
@@ -74,6 +77,7 @@ impl<'a, 'b> Nester<'a, 'b> {
             self.track = row.track;
         }
         if row.has(flag::ANCHOR) {
+            self.anchors_passed += 1;
             self.anchor(row)
         } else if row.has(flag::OWN_TREE) {
             self.nest_in_own_tree(row, args)
@@ -103,6 +107,7 @@ impl<'a, 'b> Nester<'a, 'b> {
             self.anomalies.note(Oddity::CROSSING, row.position());
         }
         let mut nesting = Nesting {
+            id,
             parent_id: NO_INTERVAL,
             self_dur: 0,
             depth: self.stack.len() as i64,
@@ -112,7 +117,7 @@ impl<'a, 'b> Nester<'a, 'b> {
             parent.self_dur -= (end - row.ts.max(parent.covered_to)).max(0);
             parent.covered_to = parent.covered_to.max(end);
         }
-        let slot = self.blocks.push_interval(row, args, id, nesting)?;
+        let slot = self.blocks.push_interval(row, args, nesting)?;
         self.stack.push(Open {
             id,
             end,
@@ -197,6 +202,7 @@ impl<'a, 'b> Nester<'a, 'b> {
         while let Some(open) = self.stack.pop() {
             self.blocks.set_self_time(open.slot, open.self_dur)?;
         }
+        self.next_id += std::mem::take(&mut self.anchors_passed);
         (self.last_start, self.last_touched) = (None, None);
         if !self.trees.is_empty() {
             self.close_trees(i64::MAX)?;
