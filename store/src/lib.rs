@@ -1,1 +1,79 @@
+//! Keeps feeds as immutable Parquet files under a log of small commits.
+//!
+//! A [`FeedWriter`] writes a feed's files where no reader looks. [`Store::commit`] then makes
+//! the feed appear, whole, in the next [`Snapshot`]. A reader follows a [`FeedEntry`] to its
+//! [`Manifest`], picks the [`Block`]s it needs, and reads their columns through the cache.
+//! `docs/architecture.md` describes the files.
 
+mod catalog;
+mod document;
+mod encode;
+mod error;
+mod log;
+mod manifest;
+mod objects;
+mod reader;
+mod writer;
+
+use std::sync::Arc;
+
+pub use catalog::{Change, FeedEntry, Snapshot, View};
+pub use error::{Error, Result};
+pub use manifest::{Block, DataFile, Manifest, NameSet, StoredTable};
+pub use writer::FeedWriter;
+
+use crate::log::Log;
+use crate::objects::Objects;
+use crate::reader::Caches;
+
+pub struct Store {
+    objects: Arc<Objects>,
+    log: Log,
+    caches: Caches,
+}
+
+impl Store {
+    /// Opens the store at a path or an `s3://` URL. One that does not exist reads as empty.
+    pub fn open(location: &str, cache_bytes: usize) -> Result<Self> {
+        Ok(Self::over(Objects::open(location)?, cache_bytes))
+    }
+
+    /// A store in a temporary folder that goes when the store is dropped.
+    pub fn temporary(cache_bytes: usize) -> Result<Self> {
+        Ok(Self::over(Objects::temporary()?, cache_bytes))
+    }
+
+    fn over(objects: Objects, cache_bytes: usize) -> Self {
+        let objects = Arc::new(objects);
+        Self {
+            log: Log::new(Arc::clone(&objects)),
+            objects,
+            caches: Caches::new(cache_bytes),
+        }
+    }
+
+    /// The store as of the last commit by any process.
+    pub async fn snapshot(&self) -> Result<Arc<Snapshot>> {
+        self.log.latest().await
+    }
+
+    /// Commits, all or nothing, the changes that `decide` makes to the latest snapshot.
+    /// It is asked again whenever another writer gets in first. Returning means durable.
+    pub async fn commit<E: From<Error>>(
+        &self,
+        decide: impl FnMut(&Snapshot) -> Result<Vec<Change>, E>,
+    ) -> Result<(), E> {
+        self.log.commit(decide).await
+    }
+
+    /// Starts a feed's files. Call it inside a Tokio runtime, and write from other threads.
+    pub fn feed_writer(&self) -> FeedWriter {
+        FeedWriter::new(Arc::clone(&self.objects))
+    }
+}
+
+impl std::fmt::Debug for Store {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Store({})", self.objects.locate(""))
+    }
+}

@@ -1,0 +1,77 @@
+//! What a store holds at one moment, and the changes that commits make to it.
+//!
+//! These types are the format of the log: a field may be added with a default, never changed.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use tine_schema::Table;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Snapshot {
+    /// How many commits led here.
+    pub version: u64,
+    pub feeds: BTreeMap<String, Arc<FeedEntry>>,
+    pub views: BTreeMap<String, Arc<View>>,
+}
+
+/// What is known of a feed without opening its files, and all that a user can alter.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FeedEntry {
+    pub name: String,
+    pub manifest: String,
+    pub source: String,
+    pub format: String,
+    pub type_space: String,
+    pub content_hash: String,
+    pub rows: BTreeMap<Table, u64>,
+    /// In recorded time.
+    pub span: Option<(i64, i64)>,
+    pub clock: Option<String>,
+    pub clock_offset: i64,
+    pub wall_offset: Option<i64>,
+    pub labels: BTreeMap<String, String>,
+    /// The group that the user chose in place of the computed one.
+    pub group: Option<String>,
+}
+
+impl FeedEntry {
+    /// The first and last `ts`.
+    pub fn shifted_span(&self) -> Option<(i64, i64)> {
+        let shift = |recorded: i64| recorded.saturating_add(self.clock_offset);
+        self.span.map(|(start, end)| (shift(start), shift(end)))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct View {
+    pub name: String,
+    /// The query as the user wrote it.
+    pub sql: String,
+    /// Names for the first columns.
+    pub columns: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Change {
+    PutFeed(Arc<FeedEntry>),
+    DropFeed(String),
+    PutView(Arc<View>),
+    DropView(String),
+}
+
+impl Snapshot {
+    pub(crate) fn apply(&mut self, changes: Vec<Change>) {
+        self.version += 1;
+        for change in changes {
+            match change {
+                Change::PutFeed(feed) => drop(self.feeds.insert(feed.name.clone(), feed)),
+                Change::DropFeed(name) => drop(self.feeds.remove(&name)),
+                Change::PutView(view) => drop(self.views.insert(view.name.clone(), view)),
+                Change::DropView(name) => drop(self.views.remove(&name)),
+            }
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! A feed's files, and enough about each block to skip it unread.
+//!
+//! These types are the format of manifests: a field may be added with a default, never changed.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use tine_schema::{FeedDescription, Table};
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Manifest {
+    pub description: FeedDescription,
+    /// Tables without rows are left out.
+    pub tables: BTreeMap<Table, Arc<StoredTable>>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct StoredTable {
+    pub files: Vec<DataFile>,
+    /// In order of feedlet and time.
+    pub blocks: Vec<Block>,
+    /// What the bits of a [`NameSet`] stand for.
+    pub names: Vec<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct DataFile {
+    pub path: String,
+    pub size: u64,
+    /// The footer runs from here to the end, and holds a checksum of each column chunk.
+    pub footer_start: u64,
+    pub footer_checksum: String,
+}
+
+/// One Parquet row group. Ranges are inclusive, times are as recorded, and all are 0 in a
+/// table without the column.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Block {
+    pub file: usize,
+    pub row_group: usize,
+    pub rows: usize,
+    pub feedlet: (i64, i64),
+    pub ts: (i64, i64),
+    pub dur: (i64, i64),
+    /// The range of `ts + dur`. A long interval widens only its own block's.
+    pub end: (i64, i64),
+    pub names: NameSet,
+}
+
+/// Which of a table's first [`NameSet::LISTED`] names occur in a block.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct NameSet {
+    pub listed: Vec<u64>,
+    /// Whether any later name occurs.
+    pub others: bool,
+}
+
+impl NameSet {
+    /// More would let a feed with more names skip blocks, and make manifests larger.
+    pub const LISTED: usize = 4096;
+
+    pub fn of(keys: impl IntoIterator<Item = usize>) -> Self {
+        // Marking bytes has no chain of dependent stores, as setting bits would.
+        let mut seen = [false; Self::LISTED + 1];
+        for key in keys {
+            seen[key.min(Self::LISTED)] = true;
+        }
+        let used = seen[..Self::LISTED]
+            .iter()
+            .rposition(|&seen| seen)
+            .map_or(0, |last| last + 1);
+        let word = |bits: &[bool]| {
+            bits.iter()
+                .rfold(0, |word, &bit| word << 1 | u64::from(bit))
+        };
+        Self {
+            listed: seen[..used].chunks(64).map(word).collect(),
+            others: seen[Self::LISTED],
+        }
+    }
+
+    pub fn intersects(&self, other: &Self) -> bool {
+        (self.others && other.others)
+            || self
+                .listed
+                .iter()
+                .zip(&other.listed)
+                .any(|(a, b)| a & b != 0)
+    }
+
+    pub fn is_subset(&self, other: &Self) -> bool {
+        let allowed = other.listed.iter().chain(std::iter::repeat(&0));
+        (!self.others || other.others) && self.listed.iter().zip(allowed).all(|(a, b)| a & !b == 0)
+    }
+}

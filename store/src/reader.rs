@@ -1,0 +1,244 @@
+//! Reads manifests and the columns of blocks, verifies them, and keeps the hot ones decoded.
+
+use std::hash::Hash;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef};
+use bytes::{Buf, Bytes};
+use parquet::arrow::ProjectionMask;
+use parquet::arrow::arrow_reader::{
+    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
+};
+use parquet::errors::ParquetError;
+use parquet::file::FOOTER_SIZE;
+use parquet::file::metadata::ParquetMetaDataReader;
+use parquet::file::reader::{ChunkReader, Length};
+use quick_cache::Weighter;
+use tine_schema::Table;
+
+use crate::document::{self, checksum};
+use crate::encode::CHECKSUMS_KEY;
+use crate::{Block, DataFile, FeedEntry, Manifest, Result, Store};
+
+/// Manifests and footers are small and needed by every query, so they are kept in any case.
+const LEAST_METADATA_BYTES: usize = 16 << 20;
+
+#[derive(Clone)]
+struct StatedWeight;
+
+impl<K, V> Weighter<K, (V, usize)> for StatedWeight {
+    fn weight(&self, _: &K, (_, bytes): &(V, usize)) -> u64 {
+        *bytes as u64 + 128
+    }
+}
+
+type Cache<K, V> = quick_cache::sync::Cache<K, (V, usize), StatedWeight>;
+
+fn cache<K: Eq + Hash, V: Clone>(bytes: usize, shards: usize) -> Cache<K, V> {
+    let mut options = quick_cache::OptionsBuilder::new();
+    options
+        .shards(shards)
+        .estimated_items_capacity(4096)
+        .weight_capacity(bytes as u64);
+    let options = options.build().expect("every option is set");
+    Cache::with_options(
+        options,
+        StatedWeight,
+        Default::default(),
+        Default::default(),
+    )
+}
+
+pub(crate) struct Caches {
+    manifests: Cache<String, Arc<Manifest>>,
+    footers: Cache<String, Arc<Footer>>,
+    /// By the footer's checksum, which stands for all of a file's contents; row group; column.
+    columns: Cache<(u64, usize, usize), ArrayRef>,
+}
+
+impl Caches {
+    pub fn new(bytes: usize) -> Self {
+        let metadata = (bytes / 16).max(LEAST_METADATA_BYTES);
+        Self {
+            manifests: cache(metadata, 1),
+            footers: cache(metadata, 1),
+            columns: cache(bytes, 4),
+        }
+    }
+}
+
+struct Footer {
+    metadata: ArrowReaderMetadata,
+    checksums: String,
+}
+
+impl Store {
+    pub async fn manifest(&self, feed: &FeedEntry) -> Result<Arc<Manifest>> {
+        if let Some((manifest, _)) = self.caches.manifests.get(&feed.manifest) {
+            return Ok(manifest);
+        }
+        let manifest: Arc<Manifest> = document::require(&self.objects, &feed.manifest).await?;
+        let items = manifest
+            .tables
+            .values()
+            .map(|table| table.blocks.len() + table.names.len());
+        let weight = (items.sum::<usize>() + manifest.description.feedlets.len() + 16) * 160;
+        self.caches
+            .manifests
+            .insert(feed.manifest.clone(), (Arc::clone(&manifest), weight));
+        Ok(manifest)
+    }
+
+    /// The block's `columns`, which index [`Table::stored_schema`] and rise.
+    pub async fn read_block(
+        &self,
+        table: Table,
+        file: &DataFile,
+        block: &Block,
+        columns: &[usize],
+    ) -> Result<Vec<ArrayRef>> {
+        let file_key = u64::from_str_radix(&file.footer_checksum, 16)
+            .map_err(|error| self.objects.damaged(&file.path, error))?;
+        let key = |column| (file_key, block.row_group, column);
+        let cached: Vec<_> = columns
+            .iter()
+            .map(|&column| self.caches.columns.get(&key(column)))
+            .collect();
+        let missing = columns
+            .iter()
+            .zip(&cached)
+            .filter(|(_, cached)| cached.is_none());
+        let missing: Vec<_> = missing.map(|(&column, _)| column).collect();
+        let mut decoded = Vec::new();
+        if !missing.is_empty() {
+            decoded = self.decode(table, file, block, &missing).await?;
+            for (&column, array) in missing.iter().zip(&decoded) {
+                let entry = (Arc::clone(array), array.get_array_memory_size());
+                self.caches.columns.insert(key(column), entry);
+            }
+        }
+        let mut decoded = decoded.into_iter();
+        let arrays = cached
+            .into_iter()
+            .filter_map(|hit| hit.map(|hit| hit.0).or_else(|| decoded.next()));
+        Ok(arrays.collect())
+    }
+
+    async fn decode(
+        &self,
+        table: Table,
+        file: &DataFile,
+        block: &Block,
+        columns: &[usize],
+    ) -> Result<Vec<ArrayRef>> {
+        let footer = self.footer(table, file).await?;
+        let group = footer.metadata.metadata().row_group(block.row_group);
+        let range = |&column: &usize| {
+            let (start, length) = group.column(column).byte_range();
+            start..start + length
+        };
+        let ranges: Vec<_> = columns.iter().map(range).collect();
+        let chunks = self.objects.read_ranges(&file.path, &ranges).await?;
+        for (column, bytes) in columns.iter().zip(&chunks) {
+            let found = checksum(bytes);
+            let at = (block.row_group * group.num_columns() + column) * found.len();
+            if footer.checksums.get(at..at + found.len()) != Some(&found) {
+                return Err(self
+                    .objects
+                    .damaged(&file.path, "a column's checksum does not match"));
+            }
+        }
+        let chunks = Chunks(ranges.iter().map(|range| range.start).zip(chunks).collect());
+        let mask = ProjectionMask::roots(footer.metadata.parquet_schema(), columns.iter().copied());
+        let reader =
+            ParquetRecordBatchReaderBuilder::new_with_metadata(chunks, footer.metadata.clone())
+                .with_row_groups(vec![block.row_group])
+                .with_projection(mask)
+                .with_batch_size(block.rows)
+                .build();
+        match reader
+            .map_err(Into::into)
+            .and_then(|mut reader| reader.next().transpose())
+        {
+            Ok(Some(batch)) => Ok(batch.columns().to_vec()),
+            Ok(None) => Err(self.objects.damaged(&file.path, "a row group is empty")),
+            Err(error) => Err(self.objects.damaged(&file.path, error)),
+        }
+    }
+
+    async fn footer(&self, table: Table, file: &DataFile) -> Result<Arc<Footer>> {
+        if let Some((footer, _)) = self.caches.footers.get(&file.path) {
+            return Ok(footer);
+        }
+        let range = file.footer_start..file.size;
+        let bytes = self
+            .objects
+            .read_ranges(&file.path, &[range])
+            .await?
+            .remove(0);
+        if checksum(&bytes) != file.footer_checksum {
+            return Err(self
+                .objects
+                .damaged(&file.path, "its footer's checksum does not match"));
+        }
+        let footer =
+            parse_footer(table, &bytes).map_err(|error| self.objects.damaged(&file.path, error))?;
+        let weight = footer.metadata.metadata().memory_size();
+        let footer = Arc::new(footer);
+        self.caches
+            .footers
+            .insert(file.path.clone(), (Arc::clone(&footer), weight));
+        Ok(footer)
+    }
+}
+
+fn parse_footer(table: Table, bytes: &[u8]) -> Result<Footer, ParquetError> {
+    let metadata = ParquetMetaDataReader::decode_metadata(&bytes[..bytes.len() - FOOTER_SIZE])?;
+    let mut pairs = metadata
+        .file_metadata()
+        .key_value_metadata()
+        .into_iter()
+        .flatten();
+    let checksums = pairs
+        .find(|pair| pair.key == CHECKSUMS_KEY)
+        .and_then(|pair| pair.value.clone());
+    let options = ArrowReaderOptions::new().with_schema(table.stored_schema());
+    Ok(Footer {
+        metadata: ArrowReaderMetadata::try_new(Arc::new(metadata), options)?,
+        checksums: checksums.unwrap_or_default(),
+    })
+}
+
+/// Fetched column chunks, each with its offset in the file.
+struct Chunks(Vec<(u64, Bytes)>);
+
+impl Chunks {
+    fn rest_of_chunk(&self, start: u64) -> Result<Bytes, ParquetError> {
+        let mut chunks = self.0.iter();
+        let found =
+            chunks.find(|(offset, bytes)| (*offset..offset + bytes.len() as u64).contains(&start));
+        let (offset, bytes) =
+            found.ok_or_else(|| ParquetError::EOF(format!("no chunk at {start}")))?;
+        Ok(bytes.slice((start - offset) as usize..))
+    }
+}
+
+impl Length for Chunks {
+    fn len(&self) -> u64 {
+        self.0
+            .last()
+            .map_or(0, |(offset, bytes)| offset + bytes.len() as u64)
+    }
+}
+
+impl ChunkReader for Chunks {
+    type T = bytes::buf::Reader<Bytes>;
+
+    fn get_read(&self, start: u64) -> Result<Self::T, ParquetError> {
+        Ok(self.rest_of_chunk(start)?.reader())
+    }
+
+    fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes, ParquetError> {
+        self.rest_of_chunk(start)?.get_bytes(0, length)
+    }
+}
