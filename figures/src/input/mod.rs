@@ -2,12 +2,14 @@
 
 mod chunk;
 mod keys;
+mod wide;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, SchemaRef};
 
 pub(crate) use chunk::{Chunk, Row};
 pub(crate) use keys::{Key, Keys};
+pub(crate) use wide::Unpivoted;
 
 use crate::{Error, Kind};
 
@@ -110,7 +112,7 @@ impl Columns {
         {
             return Ok(Some(column));
         }
-        let found = if found.is_string() {
+        let found = if is_text(found) {
             "text".into()
         } else {
             found.to_string()
@@ -136,22 +138,34 @@ impl Columns {
             .or(self.only(|column| is_time(self.data_type(column)))))
     }
 
-    /// `value`; else, where there is no `dur` to draw either, the only other number.
-    pub fn value(&self, besides: &[Option<usize>]) -> Result<Option<usize>, Error> {
-        let spare = self.only(|column| {
+    /// The columns of numbers that could stand in for `value`, if it and `dur` are missing.
+    pub fn spare_numbers(&self, besides: &[Option<usize>]) -> Vec<usize> {
+        let is_wanted = self.named("value").or(self.named("dur")).is_none();
+        let is_spare = |&column: &usize| {
             is_number(self.data_type(column))
                 && !NOT_MEASURES.contains(&self.name(column))
                 && !besides.contains(&Some(column))
-        });
-        Ok(self
-            .number("value")?
-            .or(spare.filter(|_| self.named("dur").is_none())))
+        };
+        (0..self.schema.fields().len())
+            .filter(|column| is_wanted && is_spare(column))
+            .collect()
+    }
+
+    /// `value`, or the one column that stands in for it.
+    pub fn value(&self, besides: &[Option<usize>]) -> Result<Option<usize>, Error> {
+        match self.spare_numbers(besides)[..] {
+            [] => self.number("value"),
+            [only] => Ok(Some(only)),
+            [first, ..] => {
+                Err(self.missing("value", &format!("SELECT {} AS value", self.name(first))))
+            }
+        }
     }
 
     /// The roles that tell series apart: `feed`, and `name` or else the only other text.
     pub fn series(&self) -> Roles {
         let spare = self.only(|column| {
-            self.data_type(column).is_string()
+            is_text(self.data_type(column))
                 && !["feed", "panel", "axis", "unit", "args"].contains(&self.name(column))
         });
         Roles {
@@ -202,6 +216,13 @@ impl Columns {
 
 fn is_number(data_type: &DataType) -> bool {
     data_type.is_numeric() || is_span(data_type)
+}
+
+fn is_text(data_type: &DataType) -> bool {
+    match data_type {
+        DataType::Dictionary(_, values) => values.is_string(),
+        plain => plain.is_string(),
+    }
 }
 
 fn is_span(data_type: &DataType) -> bool {

@@ -194,7 +194,7 @@ impl Marker {
         let tip = labelled(series, &(unit.write(value, 15) + &when));
         Self {
             value,
-            label: format!("max {written}"),
+            label: format!("max = {written}"),
             tip,
             color: INK,
         }
@@ -238,7 +238,7 @@ fn percentiles(options: &Options, quantiles: &Quantiles, all: &Counts, unit: &Un
             "{percent}% of {} are at most {written}",
             units::counted(quantiles.count, "row")
         );
-        let label = format!("p{percent} {written}");
+        let label = format!("p{percent} = {written}");
         is_drawable(value, options.log_x).then_some(Marker {
             value,
             label,
@@ -262,7 +262,7 @@ fn cell_of_rank(all: &Counts, rank: u64) -> Option<Bracket> {
 
 /// Labels sit in one row, pushed apart, each with a line that leads to its value.
 fn draw_markers(page: &mut Page, plot: Rect, x: &Axis, mut markers: &[Marker]) {
-    let width = |marker: &Marker| text::width(&marker.label, SMALL) + 10.0;
+    let width = |marker: &Marker| text::width(&marker.label, SMALL) + 14.0;
     while markers.len() > 1 && markers.iter().map(width).sum::<f64>() > page.width - MARGIN {
         markers = &markers[1..];
     }

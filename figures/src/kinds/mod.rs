@@ -148,9 +148,9 @@ const SHADES: u8 = 6;
 
 /// Any time at all gets the first shade, so that one short interval still shows.
 fn shade(busy_share: f64) -> u8 {
-    ((busy_share * f64::from(SHADES)).round() as u8).clamp(1, SHADES)
+    ((busy_share.sqrt() * f64::from(SHADES)).round() as u8).clamp(1, SHADES)
 }
 
 fn shade_opacity(shade: u8) -> f64 {
-    0.22 + 0.78 * f64::from(shade - 1) / f64::from(SHADES - 1)
+    0.25 + 0.75 * f64::from(shade - 1) / f64::from(SHADES - 1)
 }

@@ -12,7 +12,7 @@ use crate::layout::time;
 use crate::layout::units::{self, Unit, counted};
 use crate::reduce::fold::{CELLS, Fold, FoldedRow, MAX_STRIPS, Strips};
 use crate::reduce::period::Starts;
-use crate::reduce::{Reduction, Series, Tally};
+use crate::reduce::{Reduction, Series, Summary, Tally};
 use crate::scene::{Color, Item, Pen, Rect, Stroke};
 use crate::{Error, Kind, Options, Rows, Scene};
 
@@ -47,14 +47,20 @@ pub(super) fn draw(options: &Options, rows: &dyn Rows) -> Result<Scene, Error> {
     let (_, starts, choice) = reduction.run(&(), &Starts::new())?;
     let tally = Tally::total(starts.iter().map(|series| &series.tally));
     let left_out = left_out(&[untimed(&tally)]);
-    // The stream with the most rows sets the beat.
+    // The stream with the most rows sets the beat, unless it has too few.
     let leader = starts
         .iter()
         .max_by_key(|series| (!series.is_other, series.tally.timed));
     let Some(leader) = leader.filter(|_| tally.timed > 0) else {
         return Ok(Page::blank(KIND, options, tally.rows, &left_out));
     };
-    let folding = Folding::new(options, &leader.summary, &tally, starts.len())?;
+    let mut beat = leader.summary.clone();
+    if leader.tally.timed < 3 {
+        starts
+            .iter()
+            .for_each(|series| beat.merge(series.summary.clone()));
+    }
+    let folding = Folding::new(options, &beat, &tally, starts.len())?;
     let (_, streams) = reduction.run_again(&choice, &(), &Fold::new(folding.strips))?;
 
     let strips = folding.strips;
@@ -214,7 +220,7 @@ impl Screen {
             .collect();
         // Blips go on top of bars.
         let mut order: Vec<_> = (0..streams.len()).collect();
-        order.sort_by_key(|&index| -streams[index].tally.busy);
+        order.sort_by_key(|&index| (!streams[index].is_other, -streams[index].tally.busy));
         let inner = self.pitch
             - if self.pitch >= 3.0 {
                 (self.pitch / 5.0).round()

@@ -4,6 +4,7 @@ use std::f64::consts::TAU;
 
 use super::{labelled, left_out, not_finite, valueless};
 use crate::input::{Columns, Roles};
+use crate::layout::axis::GRID_LINE;
 use crate::layout::page::{MARGIN, Page, Swatch};
 use crate::layout::palette::{self, MUTED, PAPER};
 use crate::layout::text::{self, SIZE};
@@ -122,7 +123,7 @@ fn lay_out(mut page: Page, slices: &[Slice], total: &str) -> Scene {
             .fold(0.0, f64::max)
     };
     let table_height = (slices.len() + 1) as f64 * ROW;
-    let height = page.room(8.0).max(table_height);
+    let height = page.room(12.0).max(table_height);
     let amounts = widest(
         &mut slices
             .iter()
@@ -140,7 +141,7 @@ fn lay_out(mut page: Page, slices: &[Slice], total: &str) -> Scene {
     );
     let names = names.min(room - diameter);
     let left = MARGIN + (room - diameter - names) / 2.0;
-    let middle = page.y + 4.0 + height / 2.0;
+    let middle = page.y + 8.0 + height / 2.0;
     draw_wedges(
         &mut page,
         (left + diameter / 2.0, middle),
@@ -168,14 +169,10 @@ fn lay_out(mut page: Page, slices: &[Slice], total: &str) -> Scene {
         y += ROW;
     }
     let rule = y - ROW / 2.0 + 1.0;
-    page.push(Item::line(
-        (left + 21.0, rule),
-        (right, rule),
-        crate::layout::axis::GRID_LINE,
-    ));
+    page.push(Item::line((left + 21.0, rule), (right, rule), GRID_LINE));
     page.push(Text::new((left + 21.0, y + 2.0), Anchor::Start, "total").colored(MUTED));
     page.push(Text::new((amounts_right, y + 2.0), Anchor::End, total).colored(MUTED));
-    page.y += height + 8.0;
+    page.y += height + 12.0;
     page.finish()
 }
 

@@ -60,7 +60,8 @@ pub(crate) fn assign<S>(series: &[Series<S>], options: &Options) -> Vec<Color> {
             let is_free = |color: &Color| {
                 let mut all = series.iter().zip(&colors);
                 !all.any(|(other, taken)| {
-                    other.key.panel == own.key.panel && *taken == Some(*color)
+                    other.key.panel == own.key.panel
+                        && taken.is_some_and(|taken| are_alike(taken, *color))
                 })
             };
             let free = choices(&own.label).take(attempts).find(is_free);
@@ -71,6 +72,15 @@ pub(crate) fn assign<S>(series: &[Series<S>], options: &Options) -> Vec<Color> {
     settled
         .map(|(own, color)| color.or(choices(&own.label).next()).unwrap_or(GREY))
         .collect()
+}
+
+/// Such as red and vermilion; no two of the automatic colours are.
+fn are_alike(a: Color, b: Color) -> bool {
+    let channels = a.rgb.to_be_bytes().into_iter().zip(b.rgb.to_be_bytes());
+    channels
+        .map(|(a, b)| u32::from(a.abs_diff(b)).pow(2))
+        .sum::<u32>()
+        < 60 * 60
 }
 
 fn choices(label: &str) -> impl Iterator<Item = Color> {
@@ -95,7 +105,7 @@ pub(crate) fn ink_on(background: Color) -> Color {
 
 /// From light to dark as `share` goes from 0 to 1. Even the lightest stands out from paper.
 pub(crate) fn ramp(share: f64) -> Color {
-    const STOPS: [u32; 5] = [0xb5e0b6, 0x55bec1, 0x1f8cbe, 0x24459c, 0x081d58];
+    const STOPS: [u32; 5] = [0x9ad6ae, 0x45b5c2, 0x1f8cbe, 0x24459c, 0x081d58];
     let position = share.clamp(0.0, 1.0) * (STOPS.len() - 1) as f64;
     let below = (position as usize).min(STOPS.len() - 2);
     let (from, to) = (STOPS[below].to_be_bytes(), STOPS[below + 1].to_be_bytes());

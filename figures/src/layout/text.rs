@@ -37,17 +37,31 @@ fn advance(c: char) -> f64 {
 }
 
 pub(crate) fn width(text: &str, size: f64) -> f64 {
-    printable(text).chars().map(advance).sum::<f64>() * size
+    let text = printable(text);
+    text.chars().map(advance).sum::<f64>() * size * stretch(&text)
+}
+
+/// A renderer may set all of a string in the font that has its rarest letter, and that is wider.
+fn stretch(text: &str) -> f64 {
+    if printable(text).chars().all(font_has) {
+        1.0
+    } else {
+        1.12
+    }
 }
 
 /// Replaces what XML forbids, and what would reorder the text around it.
-pub(crate) fn printable(text: &str) -> String {
-    let shown = text.chars().map(|c| match c {
+fn printable_char(c: char) -> char {
+    match c {
         '\t' | '\n' | '\r' | '\u{2028}' | '\u{2029}' => ' ',
         '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}' => '\u{fffd}',
         c if c.is_control() => '\u{fffd}',
         c => c,
-    });
+    }
+}
+
+pub(crate) fn printable(text: &str) -> String {
+    let shown = text.chars().map(printable_char);
     let cut = text.chars().nth(MAX_CHARS).map(|_| '…');
     shown.take(MAX_CHARS).chain(cut).collect()
 }
@@ -57,11 +71,11 @@ pub(crate) fn fit(text: &str, size: f64, room: f64) -> String {
     if width(text, size) <= room {
         return text.to_owned();
     }
-    let half = (room / size - advance('…')) / 2.0;
+    let half = (room / size / stretch(text) - advance('…')) / 2.0;
     let take = |chars: &mut dyn Iterator<Item = char>| -> Vec<char> {
         let mut used = 0.0;
         let fits = |&c: &char| {
-            used += advance(c);
+            used += advance(printable_char(c));
             used <= half
         };
         chars.take(MAX_CHARS / 2 - 1).take_while(fits).collect()

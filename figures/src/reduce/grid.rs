@@ -80,8 +80,10 @@ impl Ruler for Decimal {
     fn index(&self, point: f64) -> Option<i64> {
         // Adding this leaves a float no bits for a fraction, which rounds it without a call.
         const ROUNDER: f64 = 1.5 * (1_u64 << 52) as f64;
-        let nearest = point * self.inverse + ROUNDER - ROUNDER;
-        (nearest.abs() < 1e14).then(|| nearest as i64 - i64::from(self.edge(nearest) > point))
+        let shifted = point * self.inverse + ROUNDER;
+        let nearest = shifted - ROUNDER;
+        let index = shifted.to_bits().wrapping_sub(ROUNDER.to_bits()) as i64;
+        (nearest.abs() < 1e14).then(|| index - i64::from(self.edge(nearest) > point))
     }
 }
 

@@ -3,8 +3,6 @@
 //! Values are counted by their first four digits. All values of one count therefore round to
 //! the same three, so finding the count that holds a rank finds that value's rounding.
 
-use std::sync::LazyLock;
-
 use super::grid::{Decimal, Ruler};
 use super::{Summary, is_drawable};
 use crate::input::Row;
@@ -14,20 +12,32 @@ const LEAST_DECADE: i32 = -290;
 const DECADES: usize = 592;
 /// The first four digits run from 1000 to 9999, and only their fifths decide a rounding.
 const SLOTS: usize = 1800;
+const SLOTS_BELOW: usize = 200;
 
-/// For each decade, its least value and the ruler that gives four digits.
-static RULERS: LazyLock<Vec<(f64, Decimal)>> = LazyLock::new(|| {
-    let rulers = (LEAST_DECADE..).map(|decade| Decimal::at_level(decade - 3));
-    rulers
-        .take(DECADES)
-        .map(|ruler| (ruler.edge(1000.0), ruler))
-        .collect()
-});
+#[derive(Clone)]
+struct Decade {
+    least: f64,
+    /// A hair too large, so that a value on a slot's edge is never rounded below it.
+    slots_per_unit: f64,
+    /// For positive and for negative values; empty until used.
+    counts: [Vec<u64>; 2],
+}
+
+impl Decade {
+    fn new(exponent: i32) -> Self {
+        let least = Decimal::at_level(exponent).edge(1.0);
+        let slots_per_unit = SLOTS_BELOW as f64 / least * (1.0 + 4.0 * f64::EPSILON);
+        Self {
+            least,
+            slots_per_unit,
+            counts: Default::default(),
+        }
+    }
+}
 
 #[derive(Clone)]
 pub(crate) struct Quantiles {
-    /// Counts by decade, for positive and for negative values; empty until used.
-    signs: [Vec<Vec<u64>>; 2],
+    decades: Vec<Decade>,
     zeros: u64,
     pub count: u64,
     pub least: f64,
@@ -52,7 +62,7 @@ impl Bracket {
 impl Quantiles {
     pub fn new() -> Self {
         Self {
-            signs: [vec![Vec::new(); DECADES], vec![Vec::new(); DECADES]],
+            decades: (LEAST_DECADE..).take(DECADES).map(Decade::new).collect(),
             zeros: 0,
             count: 0,
             least: f64::INFINITY,
@@ -71,10 +81,9 @@ impl Quantiles {
     /// Bounds on the value of this rank; all that lies strictly between them rounds as it does.
     pub fn bracket(&self, rank: u64) -> Option<Bracket> {
         let slots = |sign: usize| {
-            let decades = self.signs[sign].iter().zip(RULERS.iter());
-            decades.flat_map(|(counts, (_, ruler))| {
-                let edge = move |slot| ruler.edge((1000 + 5 * slot) as f64);
-                counts
+            self.decades.iter().flat_map(move |decade| {
+                let edge = |slot| (SLOTS_BELOW + slot) as f64 * decade.least / SLOTS_BELOW as f64;
+                decade.counts[sign]
                     .iter()
                     .enumerate()
                     .map(move |(i, &count)| (count, edge(i), edge(i + 1)))
@@ -115,21 +124,22 @@ impl Summary for Quantiles {
         if value >= self.greatest {
             self.note_greatest(value, row.ts);
         }
-        let (rulers, size) = (&**RULERS, value.abs());
-        if size < rulers[0].0 {
+        let size = value.abs();
+        if size < self.decades[0].least {
             self.zeros += 1;
             return;
         }
         // The binary exponent times log10(2) is the decade, or the one below it.
         let exponent = (size.to_bits() >> 52) as i32 - 1023;
         let below = (((exponent * 78_913) >> 18) - LEAST_DECADE).max(0) as usize;
-        let decade = below + usize::from(size >= rulers[below + 1].0);
-        let digits = rulers[decade].1.index(size).unwrap_or(0).clamp(1000, 9999) as usize;
-        let counts = &mut self.signs[usize::from(value < 0.0)][decade];
+        let decade = below + usize::from(size >= self.decades[below + 1].least);
+        let decade = &mut self.decades[decade];
+        let slot = ((size * decade.slots_per_unit) as i32 as usize).saturating_sub(SLOTS_BELOW);
+        let counts = &mut decade.counts[usize::from(value < 0.0)];
         if counts.is_empty() {
             counts.resize(SLOTS, 0);
         }
-        counts[(digits - 1000) / 5] += 1;
+        counts[slot.min(SLOTS - 1)] += 1;
     }
 
     fn merge(&mut self, later: Self) {
@@ -137,12 +147,11 @@ impl Summary for Quantiles {
         self.count += later.count;
         self.least = self.least.min(later.least);
         self.note_greatest(later.greatest, later.greatest_ts);
-        for (counts, later) in self
-            .signs
+        let own = self
+            .decades
             .iter_mut()
-            .flatten()
-            .zip(later.signs.iter().flatten())
-        {
+            .flat_map(|decade| &mut decade.counts);
+        for (counts, later) in own.zip(later.decades.iter().flat_map(|decade| &decade.counts)) {
             counts.resize(counts.len().max(later.len()), 0);
             counts
                 .iter_mut()

@@ -114,7 +114,7 @@ impl Reduction<'_> {
             .max_by(|a, b| a.1.tally.peak.total_cmp(&b.1.tally.peak));
         let peak = peak.map(|(key, _)| key);
 
-        let mut classes = BTreeMap::<_, Vec<(&Key, f64)>>::new();
+        let mut classes = BTreeMap::<_, Vec<(&Key, f64, f64)>>::new();
         for (key, track) in tracks {
             let (class, weight) = (self.rank)(&track.tally);
             let wanted = self
@@ -127,7 +127,10 @@ impl Reduction<'_> {
                 weight
             };
             let class = (&key.panel, &key.axis, &key.unit, class);
-            classes.entry(class).or_default().push((key, weight));
+            classes
+                .entry(class)
+                .or_default()
+                .push((key, weight, track.tally.peak));
         }
         let mut panels: Vec<_> = classes.keys().map(|class| class.0).collect();
         panels.dedup();
@@ -144,7 +147,7 @@ impl Reduction<'_> {
             peak_label: peak.map(label).unwrap_or_default(),
         };
         for ((.., class), mut members) in classes {
-            members.sort_by(|a, b| b.1.total_cmp(&a.1));
+            members.sort_by(|a, b| b.1.total_cmp(&a.1).then(b.2.total_cmp(&a.2)));
             let kept = if members.len() > self.shown {
                 self.shown - 1
             } else {
@@ -153,14 +156,14 @@ impl Reduction<'_> {
             let (kept, rest) = members.split_at(kept);
             choice
                 .labels
-                .extend(kept.iter().map(|&(key, _)| (key.clone(), label(key))));
-            if let Some(&(member, _)) = rest.first() {
+                .extend(kept.iter().map(|&(key, ..)| (key.clone(), label(key))));
+            if let Some(&(member, ..)) = rest.first() {
                 let other = Key {
                     feed: OTHER.into(),
                     name: class.to_string(),
                     ..member.clone()
                 };
-                let pairs = rest.iter().map(|&(key, _)| (key.clone(), other.clone()));
+                let pairs = rest.iter().map(|&(key, ..)| (key.clone(), other.clone()));
                 choice.stands_for.extend(pairs);
                 let label = format!("other ({})", units::count(rest.len() as u64));
                 choice.labels.insert(other, label);

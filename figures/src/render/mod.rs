@@ -4,7 +4,8 @@ mod svg;
 
 use krilla::page::PageSettings;
 use krilla_svg::{SurfaceExt, SvgSettings};
-use resvg::{tiny_skia, usvg};
+use resvg::tiny_skia;
+use resvg::usvg::{self, fontdb};
 
 use crate::layout::text;
 use crate::{Error, Scene};
@@ -58,7 +59,15 @@ fn parse(scene: &Scene) -> Result<usvg::Tree, Error> {
     options.fontdb_mut().load_font_data(text::FONT.to_vec());
     // Listing the system's fonts takes longer than drawing most figures.
     if svg.chars().any(|c| !c.is_ascii() && !text::font_has(c)) {
-        options.fontdb_mut().load_system_fonts();
+        let fonts = options.fontdb_mut();
+        fonts.load_system_fonts();
+        // The first face that has a letter is used, even if it is bold or slanted.
+        let unlike = fonts.faces().filter(|face| {
+            face.style != fontdb::Style::Normal || !(300..=500).contains(&face.weight.0)
+        });
+        for id in unlike.map(|face| face.id).collect::<Vec<_>>() {
+            fonts.remove_face(id);
+        }
     }
     usvg::Tree::from_str(&svg, &options).map_err(failed)
 }

@@ -8,7 +8,7 @@ use arrow::datatypes::SchemaRef;
 use tine_figures::{Batches, Error, Options, Rows, Scene};
 
 pub struct Table {
-    batch: RecordBatch,
+    pub batch: RecordBatch,
     pub partitions: usize,
     pub scans: AtomicUsize,
 }
@@ -16,7 +16,11 @@ pub struct Table {
 impl Table {
     pub fn new<'a>(columns: impl IntoIterator<Item = (&'a str, ArrayRef)>) -> Self {
         let batch = RecordBatch::try_from_iter(columns).unwrap();
-        Self { batch, partitions: 2, scans: AtomicUsize::new(0) }
+        Self {
+            batch,
+            partitions: 2,
+            scans: AtomicUsize::new(0),
+        }
     }
 
     /// Takes options as `name=value;switch`.
@@ -42,8 +46,13 @@ impl Rows for Table {
         let rows = self.batch.num_rows();
         let partition = |index: usize| {
             let batch = self.batch.project(columns).unwrap();
-            let (start, end) = (rows * index / self.partitions, rows * (index + 1) / self.partitions);
-            let slices = (start..end).step_by(8192).map(move |at| Ok(batch.slice(at, (end - at).min(8192))));
+            let (start, end) = (
+                rows * index / self.partitions,
+                rows * (index + 1) / self.partitions,
+            );
+            let slices = (start..end)
+                .step_by(8192)
+                .map(move |at| Ok(batch.slice(at, (end - at).min(8192))));
             Box::new(slices) as Batches
         };
         Ok((0..self.partitions).map(partition).collect())

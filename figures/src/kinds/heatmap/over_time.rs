@@ -139,7 +139,7 @@ impl Summary for Lane {
 
 impl Lane {
     /// Each column's greatest value, busy share or count, where it has one.
-    fn cells(&self, level: i32, has_durations: bool) -> Vec<(i64, f64)> {
+    fn cells(&self, level: i32, all: &Tally, has_durations: bool) -> Vec<(i64, f64)> {
         let mut lane = self.clone();
         lane.samples.coarsen_to(level);
         lane.busy.0.coarsen_to(level);
@@ -160,7 +160,9 @@ impl Lane {
             )
         });
         let busy = lane.busy.stretches().map(|stretch| {
-            let share = stretch.busy as f64 / (stretch.end - stretch.start) as f64;
+            // The first and the last column reach beyond the rows.
+            let seen = stretch.end.min(all.end.into()) - stretch.start.max(all.start.into());
+            let share = stretch.busy as f64 / seen.max(1) as f64;
             (
                 (stretch.start >> level) as i64,
                 if has_durations {
@@ -242,7 +244,7 @@ impl Figure<'_> {
         let time = self.time_columns(&tally);
         let cells: Vec<_> = lanes
             .iter()
-            .map(|lane| lane.summary.cells(time.level, roles.dur.is_some()))
+            .map(|lane| lane.summary.cells(time.level, &tally, roles.dur.is_some()))
             .collect();
         let Some((low, high)) = extremes(cells.iter().flatten().map(|cell| cell.1)) else {
             return Ok(Page::blank(KIND, options, tally.rows, &notes));

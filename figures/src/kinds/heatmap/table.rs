@@ -5,6 +5,7 @@ use crate::input::{Columns, Key, Roles};
 use crate::kinds::{caption, left_out, not_finite, valueless};
 use crate::layout::axis::{self, Scale};
 use crate::layout::page::Page;
+use crate::layout::palette;
 use crate::layout::text::{self, SMALL};
 use crate::layout::units::Unit;
 use crate::reduce::{Tally, tally_by_key};
@@ -104,7 +105,7 @@ pub(super) fn draw(
                 area.left + area.width() / 2.0,
                 area.top + area.height() / 2.0,
             );
-            let color = crate::layout::palette::ink_on(ColorBar::color(bar.level(*value)));
+            let color = palette::ink_on(ColorBar::color(bar.level(*value)));
             page.push(
                 Text::new(center, Anchor::Middle, unit.write(*value, 3))
                     .sized(SMALL)

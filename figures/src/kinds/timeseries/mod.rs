@@ -10,7 +10,7 @@ mod spans;
 use panel::Panel;
 
 use super::{caption, left_out, not_finite, off_log_axis, placeable, untimed};
-use crate::input::{Columns, Roles, Row};
+use crate::input::{Columns, Roles, Row, Unpivoted};
 use crate::layout::axis::{self, Axis, Scale};
 use crate::layout::page::{self, LEAST_PLOT, MARGIN, Page};
 use crate::layout::time::Timeline;
@@ -143,6 +143,15 @@ struct Look<'a> {
 
 pub(super) fn draw(options: &Options, rows: &dyn Rows) -> Result<Scene, Error> {
     let columns = Columns::new(KIND, rows);
+    let x_name = options.x.as_deref().unwrap_or("width");
+    let measures = columns.spare_numbers(&[columns.named(x_name)]);
+    if measures.len() > 1 && columns.series().name.is_none() {
+        let mut options = options.clone();
+        if measures.iter().all(|&column| columns.is_duration(column)) {
+            options.unit.get_or_insert("ns".into());
+        }
+        return draw(&options, &Unpivoted::new(rows, measures));
+    }
     let (roles, against_time) = find_roles(options, &columns)?;
     let x_column = roles
         .ts

@@ -14,7 +14,7 @@ use crate::layout::units::Unit;
 use crate::options::Style;
 use crate::reduce::Series;
 use crate::reduce::busy::Busy;
-use crate::reduce::samples::Extremes;
+use crate::reduce::samples::{Extremes, Sample};
 use crate::scene::{Anchor, Color, Item, Pen, Rect, Stroke, Text};
 
 const LANE: f64 = 22.0;
@@ -41,6 +41,15 @@ struct Band<'a> {
     color: Color,
     busy: &'a Busy,
     are_instants: bool,
+}
+
+impl Band<'_> {
+    /// The length of the longest interval, where there is more than one.
+    fn longest(&self) -> Option<String> {
+        let starts: u64 = self.busy.stretches().map(|stretch| stretch.starts).sum();
+        let longest = self.busy.stretches().map(|stretch| stretch.longest).max()?;
+        (starts > 1 && longest > 0).then(|| Unit::Nanoseconds.write(longest as f64, 3))
+    }
 }
 
 pub(super) struct Panel<'a> {
@@ -216,6 +225,12 @@ impl<'a> Panel<'a> {
             };
             entries.push((swatch, band.label.to_owned()));
         }
+        if self.lanes().any(|band| band.longest().is_some()) {
+            entries.push((
+                Swatch::Dot(INK),
+                "the longest, with its length at the right".into(),
+            ));
+        }
         // A lone series is named by its axis, if the name fits there.
         if let ([(_, label)], [curves]) = (&entries[..], &self.sides[..])
             && *label == curves.caption
@@ -277,18 +292,25 @@ impl<'a> Panel<'a> {
         found.map_or(MARGIN + 8.0, |(curves, axis)| axis.margin(&curves.caption))
     }
 
+    fn lanes(&self) -> impl Iterator<Item = &Band<'a>> {
+        self.bands.iter().filter(|_| self.sides.is_empty())
+    }
+
     fn lane_label(&self, band: &Band) -> String {
         text::fit(band.label, SMALL, page::width(self.look.options) / 4.0)
     }
 
     pub fn left_margin(&self) -> f64 {
-        let lanes = self.bands.iter().filter(|_| self.sides.is_empty());
-        let widths = lanes.map(|band| axis::margin(text::width(&self.lane_label(band), SMALL), ""));
+        let widths = self
+            .lanes()
+            .map(|band| axis::margin(text::width(&self.lane_label(band), SMALL), ""));
         widths.fold(self.margin(Side::Left), f64::max)
     }
 
     pub fn right_margin(&self) -> f64 {
-        self.margin(Side::Right)
+        let labels = self.lanes().filter_map(Band::longest);
+        let widths = labels.map(|label| axis::margin(text::width(&label, SMALL), ""));
+        widths.fold(self.margin(Side::Right), f64::max)
     }
 
     /// Draws the panel between the sides of `columns`, and gives the area of its plot.
@@ -335,7 +357,12 @@ impl<'a> Panel<'a> {
                     true => page.push(spans::ticks(&columns, lane, band.color)),
                     false => page
                         .items
-                        .extend(spans::shading(&columns, lane, band.color, 0.3)),
+                        .extend(spans::shading(&columns, lane, band.color, 0.2)),
+                }
+                if let Some(longest) = band.longest() {
+                    page.items.extend(spans::longest(&columns, lane));
+                    let at = (plot.right + 7.0, top + LANE / 2.0);
+                    page.push(Text::new(at, Anchor::Start, longest).sized(SMALL));
                 }
             } else if band.are_instants {
                 page.items.extend(spans::guides(&columns, plot, band.color));
@@ -406,7 +433,7 @@ impl<'a> Panel<'a> {
 type Tips = BTreeMap<usize, Vec<String>>;
 
 fn describe(column: &Extremes, across: &Across, unit: &Unit) -> String {
-    let write = |sample: crate::reduce::samples::Sample| match sample.value {
+    let write = |sample: Sample| match sample.value {
         value if value.is_nan() => format!("not drawn at {}", across.write(sample.ts)),
         value => format!("{} at {}", unit.write(value, 5), across.write(sample.ts)),
     };

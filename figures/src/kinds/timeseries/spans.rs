@@ -2,6 +2,7 @@
 
 use super::Across;
 use crate::kinds::{SHADES, runs, shade, shade_opacity};
+use crate::layout::palette::INK;
 use crate::layout::units::{Unit, counted};
 use crate::reduce::busy::Busy;
 use crate::scene::{Color, Item, Pen, Rect, Stroke};
@@ -74,6 +75,20 @@ pub(super) fn guides(columns: &[Column], plot: Rect, color: Color) -> Option<Ite
         .map(|x| vec![(x, plot.top), (x, plot.bottom)])
         .collect();
     (lines.len() <= 20).then(|| Item::Lines(lines, Stroke::new(color.faded(0.7), 1.0, Pen::Dashed)))
+}
+
+/// A dot in the middle of `lane` where the longest interval starts.
+pub(super) fn longest(columns: &[Column], lane: Rect) -> Option<Item> {
+    let (index, _) = columns
+        .iter()
+        .enumerate()
+        .rev()
+        .max_by_key(|(_, column)| column.longest)?;
+    let center = (
+        lane.left + index as f64 + 0.5,
+        lane.top + lane.height() / 2.0,
+    );
+    Some(Item::dots([center], 6.0, INK))
 }
 
 /// What a tooltip says of some neighbouring columns.

@@ -1,0 +1,8 @@
+//! Figures as a user meets them: rows and options in, a file or a message out.
+
+mod awkward;
+mod meaning;
+mod scale;
+mod snapshots;
+mod svg;
+mod table;
