@@ -1,0 +1,116 @@
+//! `derivative`, `integral` and `to_intervals`: one result for each sample, from its neighbours.
+
+use super::{Kernel, Outcome, Output, Series, elapsed, length};
+
+const SECOND: f64 = 1e9;
+
+/// Rows checked at once for ties and NULLs. More amortises the check; fewer confines each tie.
+const STRETCH: usize = 256;
+
+/// Writes the change per second from each sample that holds to the next one that does.
+#[derive(Default)]
+pub struct Derivative {
+    next: usize,
+}
+
+impl Derivative {
+    /// Handles a stretch without ties or NULLs in a loop that vectorises.
+    fn plain_stretch(&mut self, series: &Series, out: &mut Output) -> bool {
+        let rows = self.next..series.ts.len().min(self.next + STRETCH + 2);
+        let (ts, value) = (&series.ts[rows.clone()], &series.value[rows.clone()]);
+        let plain = ts.len() > 2
+            && ts[ts.len() - 1].checked_sub(ts[0]).is_some()
+            && ts.is_sorted_by(|a, b| a < b)
+            && series.present[rows].iter().fold(true, |all, &p| all & p);
+        if plain {
+            let steps = ts[..ts.len() - 1].windows(2).zip(value.windows(2));
+            let rates = steps.map(|(t, v)| (v[1] - v[0]) * SECOND / (t[1] - t[0]) as f64);
+            out.floats[0].values.extend(rates);
+            self.next += ts.len() - 2;
+        }
+        plain
+    }
+
+    /// `None` while the answer depends on rows to come.
+    fn rate(series: &Series, row: usize) -> Option<Option<f64>> {
+        let Series { ts, value, .. } = series;
+        if !series.present[row] {
+            return Some(None);
+        }
+        if series.last_sample_ts == ts[row] {
+            return series.closed.then_some(None);
+        }
+        let next = (row + 1..ts.len()).find(|&later| series.present[later])?;
+        if ts[next] == ts[row] {
+            return Some(None);
+        }
+        series.is_past(ts[next]).then(|| {
+            let ties = ts[next..].iter().take_while(|&&t| t == ts[next]).count();
+            Some((value[next + ties - 1] - value[row]) * SECOND / elapsed(ts[row], ts[next]))
+        })
+    }
+}
+
+impl Kernel for Derivative {
+    fn advance(&mut self, series: &mut Series, out: &mut Output) -> Outcome {
+        'rows: while self.next < series.ts.len() && !out.is_full() {
+            if self.plain_stretch(series, out) {
+                continue;
+            }
+            for row in self.next..series.ts.len().min(self.next + STRETCH) {
+                let Some(rate) = Self::rate(series, row) else {
+                    break 'rows;
+                };
+                out.floats[0].push_option(rate);
+                self.next += 1;
+            }
+        }
+        self.next -= series.forget(self.next);
+        Ok(())
+    }
+}
+
+/// Writes value × seconds from the first sample to each row.
+#[derive(Default)]
+pub struct Integral {
+    previous: Option<(i64, f64)>,
+    area: f64,
+}
+
+impl Kernel for Integral {
+    fn advance(&mut self, series: &mut Series, out: &mut Output) -> Outcome {
+        let areas = series.ts.iter().zip(&series.value).map(|(&ts, &value)| {
+            // A NaN that is overwritten at its own instant must not count, even times zero.
+            if let Some((since, held)) = self.previous.replace((ts, value))
+                && since < ts
+            {
+                self.area += held * elapsed(since, ts);
+            }
+            self.area / SECOND
+        });
+        out.floats[0].values.extend(areas);
+        let _ = series.forget(series.ts.len());
+        Ok(())
+    }
+}
+
+/// Writes how long each sample holds: NULL if a tie overwrites it, and 0 for the last.
+#[derive(Default)]
+pub struct Spans;
+
+impl Kernel for Spans {
+    fn advance(&mut self, series: &mut Series, out: &mut Output) -> Outcome {
+        for step in series.ts.windows(2) {
+            let dur = length(step[0], step[1])?;
+            out.integers[0].push_option((dur > 0).then_some(dur));
+        }
+        let mut done = series.ts.len().saturating_sub(1);
+        if series.closed && !series.ts.is_empty() {
+            out.integers[0].push(0);
+            done += 1;
+        }
+        // With two rows or more, all but one is at least half, so they do go.
+        let _ = series.forget(done);
+        Ok(())
+    }
+}

@@ -1,0 +1,10 @@
+//! Where the filters stand in DataFusion's logical and physical plans.
+
+mod node;
+mod pushdown;
+pub mod spec;
+mod sweep_joins;
+
+pub use node::{FilterNode, FilterPlanner};
+pub use pushdown::PushDownPredicates;
+pub use sweep_joins::SweepJoins;
