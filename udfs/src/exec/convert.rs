@@ -5,9 +5,7 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, Int64Array};
 use arrow::buffer::NullBuffer;
 use arrow::compute::{CastOptions, cast, cast_with_options};
-use arrow::datatypes::{
-    DataType, Decimal128Type, Field, Float64Type, Int64Type, TimeUnit, UInt64Type,
-};
+use arrow::datatypes::{DataType, Decimal128Type, Field, Float64Type, TimeUnit, UInt64Type};
 use arrow::error::ArrowError;
 use datafusion::common::utils::normalize_float_zero;
 use datafusion::common::{Result, exec_datafusion_err, exec_err, plan_err};

@@ -6,7 +6,6 @@
 //! negative durations too. Equalities become groups, and the rest of the condition is checked on
 //! each pair found.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Schema};
@@ -307,7 +306,7 @@ impl<'a> Join<'a> {
 /// share a column, where `ts` and `depth` do not.
 fn likeness(a: &Inequality, b: &Inequality) -> (usize, usize) {
     let shared = |x, y| usize::from(!collect_columns(x).is_disjoint(&collect_columns(y)));
-    let columns: HashSet<_> = &collect_columns(a.conjunct) | &collect_columns(b.conjunct);
+    let columns = &collect_columns(a.conjunct) | &collect_columns(b.conjunct);
     let times = columns
         .iter()
         .filter(|column| column.name() == "ts")
