@@ -16,12 +16,13 @@ pub struct Budget {
     pub record: usize,
     /// Distinct names, categories and tracks, which never spill.
     pub interned: usize,
-    /// A thread's unsorted rows. More makes fewer runs to merge but slower sorts.
+    /// A thread's unsorted rows, at most.
     pub unsorted: usize,
     /// Sorted runs kept in memory, by all threads together.
     pub resident: usize,
     /// A thread's windows into spilled runs, and likewise its blocks that await a self time.
     pub window: usize,
+    pub page_rows: usize,
     pub block_rows: usize,
     pub block_args: usize,
     /// A feedlet with more rows than this is a part of its own.
@@ -39,9 +40,10 @@ impl Budget {
             chunk: MB / 2,
             record: (memory / 16).min(512 * MB),
             interned: (memory / 4).min(2000 * MB),
-            unsorted: (memory / 16 / threads).min(12 * MB),
+            unsorted: (memory / 16 / threads).min(64 * MB),
             resident: memory / 5 * 2,
             window: (memory / 16 / threads).min(64 * MB),
+            page_rows: 256,
             block_rows: BLOCK_ROWS,
             block_args: BLOCK_BYTES,
             large_feedlet: 128 * 1024,

@@ -8,13 +8,17 @@ use std::collections::BinaryHeap;
 use std::ops::Range;
 use std::sync::atomic::Ordering;
 
-use super::row::{Row, Rows, Stream};
-use super::sort::{Place, Run, Runs};
+use super::page;
+use super::row::{Row, Stream};
+use super::sort::{Page, Place, Run, Runs, StreamRuns};
 use super::spill::Spill;
 use crate::error::Result;
 
 /// Small tracks are gathered into parts of up to this many times a large feedlet's least size.
 const SHARED_PART_FACTOR: u64 = 4;
+
+/// Reading more of a spilled run at once gains nothing.
+const READ_BYTES: usize = 256 << 10;
 
 pub struct Sorted<'a> {
     pub stream: Stream,
@@ -25,13 +29,7 @@ pub struct Sorted<'a> {
 }
 
 impl<'a> Sorted<'a> {
-    pub fn new(stream: Stream, runs: Vec<Run>, owner: &'a Runs) -> Self {
-        let mut counts = Vec::new();
-        for pair in runs.iter().flat_map(|run| run.starts.windows(2)) {
-            let track = pair[0].track as usize;
-            counts.resize(counts.len().max(track + 1), 0);
-            counts[track] += u64::from(pair[1].row - pair[0].row);
-        }
+    pub fn new(stream: Stream, StreamRuns { runs, counts }: StreamRuns, owner: &'a Runs) -> Self {
         Self {
             stream,
             counts,
@@ -74,26 +72,30 @@ impl<'a> Sorted<'a> {
             .iter()
             .filter_map(|run| Cursor::new(run, tracks))
             .collect();
-        let window = self.owner.budget.window / cursors.len().max(1);
+        let spill = &self.owner.spill;
+        let window = (self.owner.budget.window / cursors.len().max(1)).min(READ_BYTES);
         let mut heads = BinaryHeap::new();
         for (index, cursor) in cursors.iter_mut().enumerate() {
-            let (rows, _) = cursor.ahead(&self.owner.spill, window)?;
-            heads.push(Reverse((key(&rows[0]), index)));
+            if cursor.turn_page(tracks, spill, window)? {
+                heads.push(Reverse((key(&cursor.rows[cursor.row]), index)));
+            }
         }
         while let Some(Reverse((_, index))) = heads.pop() {
             let limit = heads.peek().map_or((u32::MAX, (0, 0, 0)), |head| head.0.0);
             let cursor = &mut cursors[index];
-            while !cursor.rows.is_empty() {
-                let (rows, args) = cursor.ahead(&self.owner.spill, window)?;
-                let (mut taken, mut args_taken) = (0, 0);
-                for row in rows.iter().take_while(|row| key(row) <= limit) {
-                    visit(row, &args[args_taken..][..row.args_len as usize])?;
-                    (taken, args_taken) = (taken + 1, args_taken + row.args_len as usize);
+            loop {
+                let (mut at, mut args_at, bytes) = (cursor.row, cursor.args_at, cursor.bytes());
+                for row in cursor.rows[at..].iter().take_while(|row| key(row) <= limit) {
+                    let args_end = args_at + row.args_len as usize;
+                    visit(row, &bytes[args_at..args_end])?;
+                    (at, args_at) = (at + 1, args_end);
                 }
-                let head = rows.get(taken).map(key);
-                cursor.advance(taken, args_taken);
-                if let Some(head) = head {
-                    heads.push(Reverse((head, index)));
+                (cursor.row, cursor.args_at) = (at, args_at);
+                if let Some(head) = cursor.rows.get(at) {
+                    heads.push(Reverse((key(head), index)));
+                    break;
+                }
+                if !cursor.turn_page(tracks, spill, window)? {
                     break;
                 }
             }
@@ -105,10 +107,10 @@ impl<'a> Sorted<'a> {
 impl Drop for Sorted<'_> {
     fn drop(&mut self) {
         for run in &self.runs {
-            if let Place::Memory(rows) = &run.place {
+            if let Place::Memory(bytes) = &run.place {
                 self.owner
                     .resident
-                    .fetch_sub(rows.bytes(), Ordering::Relaxed);
+                    .fetch_sub(bytes.len(), Ordering::Relaxed);
             }
         }
     }
@@ -117,59 +119,68 @@ impl Drop for Sorted<'_> {
 /// What is left to read of one run.
 struct Cursor<'a> {
     place: &'a Place,
-    rows: Range<usize>,
-    args_start: usize,
-    /// A copy of a stretch of a spilled run, and how many of its rows and args are behind.
-    window: Rows,
-    passed: (usize, usize),
+    unread: &'a [Page],
+    /// The current page, the next row in it, and where in [`Self::bytes`] that row's args are.
+    rows: Vec<Row>,
+    row: usize,
+    args_at: usize,
+    /// A copy of some pages of a spilled run, and where in the run it starts.
+    window: Vec<u8>,
+    window_start: usize,
 }
 
 impl<'a> Cursor<'a> {
     fn new(run: &'a Run, tracks: &Range<u32>) -> Option<Self> {
-        let find = |track| run.starts[run.starts.partition_point(|start| start.track < track)];
-        let (start, end) = (find(tracks.start), find(tracks.end));
-        (start.row < end.row).then(|| Self {
+        let start = run
+            .pages
+            .partition_point(|page| *page.tracks.end() < tracks.start);
+        let end = run
+            .pages
+            .partition_point(|page| *page.tracks.start() < tracks.end);
+        (start < end).then(|| Self {
             place: &run.place,
-            rows: start.row as usize..end.row as usize,
-            args_start: start.args as usize,
-            window: Rows::default(),
-            passed: (0, 0),
+            unread: &run.pages[start..end],
+            rows: Vec::new(),
+            row: 0,
+            args_at: 0,
+            window: Vec::new(),
+            window_start: 0,
         })
     }
 
-    /// The next rows, at least one, and their args.
-    fn ahead(&mut self, spill: &Spill, bytes: usize) -> Result<(&[Row], &[u8])> {
-        let (rows_at, args_at) = match *self.place {
-            Place::Memory(ref all) => {
-                return Ok((&all.rows[self.rows.clone()], &all.args[self.args_start..]));
-            }
-            Place::Spilled { rows, args } => (rows, args),
-        };
-        if self.passed.0 == self.window.rows.len() {
-            let count = (bytes / 2 / size_of::<Row>()).clamp(1, self.rows.len());
-            let offset = rows_at + (self.rows.start * size_of::<Row>()) as u64;
-            spill.read(offset, count, &mut self.window.rows)?;
-            let (mut kept, mut args) = (0, 0);
-            while kept < count && args <= bytes / 2 {
-                (kept, args) = (kept + 1, args + self.window.rows[kept].args_len as usize);
-            }
-            self.window.rows.truncate(kept);
-            spill.read(
-                args_at + self.args_start as u64,
-                args,
-                &mut self.window.args,
-            )?;
-            self.passed = (0, 0);
+    fn bytes(&self) -> &[u8] {
+        match self.place {
+            Place::Memory(bytes) => bytes,
+            Place::Spilled { .. } => &self.window,
         }
-        Ok((
-            &self.window.rows[self.passed.0..],
-            &self.window.args[self.passed.1..],
-        ))
     }
 
-    fn advance(&mut self, rows: usize, args: usize) {
-        self.rows.start += rows;
-        self.args_start += args;
-        self.passed = (self.passed.0 + rows, self.passed.1 + args);
+    /// Moves to the next page's rows of `tracks`, and says whether there are any.
+    fn turn_page(&mut self, tracks: &Range<u32>, spill: &Spill, window: usize) -> Result<bool> {
+        let Some(page) = self.unread.split_off_first() else {
+            return Ok(false);
+        };
+        let Range { start, end } = page.bytes;
+        if let Place::Spilled { offset } = self.place
+            && end > self.window_start + self.window.len()
+        {
+            let ends = self.unread.iter().map(|page| page.bytes.end);
+            let end = ends
+                .take_while(|end| end - start <= window)
+                .last()
+                .unwrap_or(end);
+            spill.read(offset + start as u64, end - start, &mut self.window)?;
+            self.window_start = start;
+        }
+        let (start, mut rows) = (start - self.window_start, std::mem::take(&mut self.rows));
+        let args_start = start + page::unpack(&self.bytes()[start..], &mut rows);
+        rows.truncate(rows.partition_point(|row| row.track < tracks.end));
+        self.row = rows.partition_point(|row| row.track < tracks.start);
+        let passed_args: usize = rows[..self.row]
+            .iter()
+            .map(|row| row.args_len as usize)
+            .sum();
+        (self.args_at, self.rows) = (args_start + passed_args, rows);
+        Ok(self.row < self.rows.len())
     }
 }

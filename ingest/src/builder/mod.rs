@@ -18,6 +18,7 @@ mod lanes;
 mod merge;
 mod nest;
 mod output;
+mod page;
 mod pair;
 mod row;
 mod sort;

@@ -3,35 +3,49 @@
 //! Rows are dealt to their tracks by counting. Within a track only 8-byte keys move: the
 //! leading bits of the time above the row's index. Ties among those get the full comparison.
 
+use std::ops::{Range, RangeInclusive};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use parking_lot::Mutex;
 
 use super::budget::Budget;
 use super::merge::Sorted;
+use super::page;
 use super::row::{Row, Rows, Stream};
 use super::spill::Spill;
 use crate::error::Result;
 
 const STREAMS: usize = Stream::ALL.len();
 
+/// Runs start small, to be sorted within the cache, and each is a little longer than the last,
+/// so that their number grows only with the square root of the trace.
+const FIRST_RUN_BYTES: usize = 3 << 20;
+const RUN_GROWTH_BYTES: usize = 16 << 10;
+
+/// A page ends early once its args are this long.
+const PAGE_ARGS_BYTES: usize = 16 << 10;
+
 /// Rows sorted by track and then by their stream's key.
 pub struct Run {
     pub place: Place,
-    /// Where each track starts, and lastly where all end.
-    pub starts: Vec<TrackStart>,
+    pub pages: Vec<Page>,
 }
 
 pub enum Place {
-    Memory(Rows),
-    Spilled { rows: u64, args: u64 },
+    Memory(Box<[u8]>),
+    Spilled { offset: u64 },
 }
 
-#[derive(Clone, Copy)]
-pub struct TrackStart {
-    pub track: u32,
-    pub row: u32,
-    pub args: u32,
+pub struct Page {
+    pub tracks: RangeInclusive<u32>,
+    pub bytes: Range<usize>,
+}
+
+#[derive(Default)]
+pub struct StreamRuns {
+    pub runs: Vec<Run>,
+    /// The number of rows of each track.
+    pub counts: Vec<u64>,
 }
 
 /// The runs of every stream.
@@ -39,7 +53,8 @@ pub struct Runs {
     pub budget: Budget,
     pub spill: Spill,
     pub resident: AtomicUsize,
-    by_stream: Mutex<[Vec<Run>; STREAMS]>,
+    made: AtomicUsize,
+    by_stream: Mutex<[StreamRuns; STREAMS]>,
 }
 
 impl Runs {
@@ -48,6 +63,7 @@ impl Runs {
             budget,
             spill,
             resident: AtomicUsize::new(0),
+            made: AtomicUsize::new(0),
             by_stream: Mutex::default(),
         }
     }
@@ -58,11 +74,31 @@ impl Runs {
         Sorted::new(stream, runs, self)
     }
 
-    fn reserve(&self, bytes: usize) -> bool {
-        let grow = |used: usize| Some(used + bytes).filter(|&sum| sum <= self.budget.resident);
-        self.resident
+    fn run_bytes(&self) -> usize {
+        let grown = FIRST_RUN_BYTES + self.made.load(Ordering::Relaxed) * RUN_GROWTH_BYTES;
+        grown.min(self.budget.unsorted)
+    }
+
+    fn add(&self, stream: Stream, packed: &[u8], pages: Vec<Page>, counts: &[u32]) -> Result<()> {
+        let grow =
+            |used: usize| Some(used + packed.len()).filter(|&sum| sum <= self.budget.resident);
+        let place = match self
+            .resident
             .fetch_update(Ordering::Relaxed, Ordering::Relaxed, grow)
-            .is_ok()
+        {
+            Ok(_) => Place::Memory(packed.into()),
+            Err(_) => Place::Spilled {
+                offset: self.spill.write(packed)?,
+            },
+        };
+        self.made.fetch_add(1, Ordering::Relaxed);
+        let all = &mut self.by_stream.lock()[stream as usize];
+        all.runs.push(Run { place, pages });
+        all.counts.resize(all.counts.len().max(counts.len()), 0);
+        for (total, &count) in all.counts.iter_mut().zip(counts) {
+            *total += u64::from(count);
+        }
+        Ok(())
     }
 }
 
@@ -71,8 +107,9 @@ pub struct Sorter<'a> {
     runs: &'a Runs,
     pub buffers: [Rows; STREAMS],
     pushed_bytes: usize,
-    keys: Vec<u64>,
-    sorted: Rows,
+    order: Vec<u64>,
+    args_starts: Vec<u32>,
+    packed: Vec<u8>,
 }
 
 impl<'a> Sorter<'a> {
@@ -81,8 +118,9 @@ impl<'a> Sorter<'a> {
             runs,
             buffers: Default::default(),
             pushed_bytes: 0,
-            keys: Vec::new(),
-            sorted: Rows::default(),
+            order: Vec::new(),
+            args_starts: Vec::new(),
+            packed: Vec::new(),
         }
     }
 
@@ -90,7 +128,7 @@ impl<'a> Sorter<'a> {
     pub fn push(&mut self, stream: Stream, row: Row, args: &[u8]) -> Result<()> {
         self.buffers[stream as usize].push(row, args);
         self.pushed_bytes += size_of::<Row>() + args.len();
-        if self.pushed_bytes > self.runs.budget.unsorted / 16 {
+        if self.pushed_bytes > self.runs.budget.chunk {
             self.make_room()?;
         }
         Ok(())
@@ -99,7 +137,7 @@ impl<'a> Sorter<'a> {
     /// Makes runs of the fullest buffers until the rest are within the budget.
     pub fn make_room(&mut self) -> Result<()> {
         self.pushed_bytes = 0;
-        self.shrink_to(self.runs.budget.unsorted)
+        self.shrink_to(self.runs.run_bytes())
     }
 
     pub fn finish(mut self) -> Result<()> {
@@ -116,103 +154,84 @@ impl<'a> Sorter<'a> {
     }
 
     fn make_run(&mut self, stream: Stream) -> Result<()> {
-        let unsorted = &mut self.buffers[stream as usize];
-        let starts = sort(stream, unsorted, &mut self.keys, &mut self.sorted);
-        unsorted.clear();
-        let place = if self.runs.reserve(self.sorted.bytes()) {
-            self.sorted.rows.shrink_to_fit();
-            self.sorted.args.shrink_to_fit();
-            Place::Memory(std::mem::take(&mut self.sorted))
-        } else {
-            let rows = self.runs.spill.write(&self.sorted.rows)?;
-            let args = self.runs.spill.write(&self.sorted.args)?;
-            Place::Spilled { rows, args }
-        };
-        self.runs.by_stream.lock()[stream as usize].push(Run { place, starts });
-        Ok(())
+        let Rows { rows, args } = &self.buffers[stream as usize];
+        let counts = sort(stream, rows, &mut self.order);
+        self.args_starts.clear();
+        let mut end = 0;
+        self.args_starts.extend(rows.iter().map(|row| {
+            end += row.args_len;
+            end - row.args_len
+        }));
+        self.packed.clear();
+        let (mut pages, mut page) = (Vec::new(), Rows::default());
+        let mut order = &self.order[..];
+        while !order.is_empty() {
+            let indices = &order[..order.len().min(self.runs.budget.page_rows)];
+            page.clear();
+            page.rows
+                .extend(indices.iter().map(|&index| rows[index as usize]));
+            let mut kept = 0;
+            while kept < indices.len() && page.args.len() < PAGE_ARGS_BYTES {
+                if let length @ 1.. = page.rows[kept].args_len as usize {
+                    let start = self.args_starts[indices[kept] as usize] as usize;
+                    page.args.extend_from_slice(&args[start..start + length]);
+                }
+                kept += 1;
+            }
+            page.rows.truncate(kept);
+            order = &order[kept..];
+            let start = self.packed.len();
+            page::pack(&page, &mut self.packed);
+            pages.push(Page {
+                tracks: page.rows[0].track..=page.rows[kept - 1].track,
+                bytes: start..self.packed.len(),
+            });
+        }
+        self.buffers[stream as usize].clear();
+        pages.shrink_to_fit();
+        self.runs.add(stream, &self.packed, pages, &counts)
     }
 }
 
-fn sort(
-    stream: Stream,
-    unsorted: &Rows,
-    keys: &mut Vec<u64>,
-    sorted: &mut Rows,
-) -> Vec<TrackStart> {
-    let rows = &unsorted.rows[..];
+/// Puts the rows' indices into `order`, and returns the number of rows of each track.
+fn sort(stream: Stream, rows: &[Row], order: &mut Vec<u64>) -> Vec<u32> {
     let (mut least, mut greatest) = (i64::MAX, i64::MIN);
-    // Rows and args bytes by track; then the former become each track's next free slot.
-    let mut sizes: Vec<(u32, u32)> = Vec::new();
+    let mut counts: Vec<u32> = Vec::new();
     for row in rows {
         let major = stream.key(row).0;
         (least, greatest) = (least.min(major), greatest.max(major));
-        if sizes.len() <= row.track as usize {
-            sizes.resize(row.track as usize + 1, (0, 0));
+        if counts.len() <= row.track as usize {
+            counts.resize(row.track as usize + 1, 0);
         }
-        let size = &mut sizes[row.track as usize];
-        *size = (size.0 + 1, size.1 + row.args_len);
+        counts[row.track as usize] += 1;
     }
-    let mut starts = Vec::new();
-    let (mut row, mut args) = (0, 0);
-    for (track, size) in (0..).zip(&mut sizes).filter(|(_, size)| size.0 > 0) {
-        starts.push(TrackStart { track, row, args });
-        row += std::mem::replace(&mut size.0, row);
-        args += size.1;
-    }
-    starts.push(TrackStart {
-        track: u32::MAX,
-        row,
-        args,
-    });
-    starts.shrink_to_fit();
+    let starts = counts
+        .iter()
+        .scan(0, |end, &count| Some(std::mem::replace(end, *end + count)));
+    let mut free_slots: Vec<u32> = starts.collect();
 
     let index_bits = rows.len().ilog2() + 1;
     let dropped_bits = index_bits.saturating_sub(greatest.abs_diff(least).leading_zeros());
-    keys.resize(rows.len(), 0);
+    order.resize(rows.len(), 0);
     for (index, row) in (0..).zip(rows) {
-        let slot = &mut sizes[row.track as usize].0;
-        keys[*slot as usize] =
+        let slot = &mut free_slots[row.track as usize];
+        order[*slot as usize] =
             stream.key(row).0.abs_diff(least) >> dropped_bits << index_bits | index;
         *slot += 1;
     }
-    let index = |key: u64| (key & ((1 << index_bits) - 1)) as usize;
-    for track in starts.windows(2) {
-        let keys = &mut keys[track[0].row as usize..track[1].row as usize];
+    let index_mask = (1 << index_bits) - 1;
+    for (&end, &count) in free_slots
+        .iter()
+        .zip(&counts)
+        .filter(|&(_, &count)| count > 1)
+    {
+        let keys = &mut order[(end - count) as usize..end as usize];
         keys.sort_unstable();
-        let ties = keys.chunk_by_mut(|a, b| (a ^ b) >> index_bits == 0);
+        let ties = keys.chunk_by_mut(|a, b| a ^ b <= index_mask);
         for tied in ties.filter(|tied| tied.len() > 1) {
-            tied.sort_unstable_by_key(|&key| stream.key(&rows[index(key)]));
+            tied.sort_unstable_by_key(|&key| stream.key(&rows[(key & index_mask) as usize]));
         }
     }
-    gather(unsorted, keys.iter().map(|&key| index(key)), sorted);
-    starts
-}
-
-fn gather(unsorted: &Rows, order: impl Iterator<Item = usize> + Clone, sorted: &mut Rows) {
-    sorted.clear();
-    sorted.rows.reserve_exact(unsorted.rows.len());
-    sorted
-        .rows
-        .extend(order.clone().map(|index| unsorted.rows[index]));
-    if unsorted.args.is_empty() {
-        return;
-    }
-    let mut end = 0;
-    let ends = unsorted.rows.iter().map(|row| {
-        end += row.args_len;
-        end
-    });
-    let ends: Vec<u32> = ends.collect();
-    sorted.args.reserve_exact(unsorted.args.len());
-    for (row, index) in sorted
-        .rows
-        .iter()
-        .zip(order)
-        .filter(|(row, _)| row.args_len > 0)
-    {
-        let end = ends[index] as usize;
-        sorted
-            .args
-            .extend_from_slice(&unsorted.args[end - row.args_len as usize..end]);
-    }
+    order.iter_mut().for_each(|key| *key &= index_mask);
+    counts
 }

@@ -6,7 +6,7 @@ use super::legend::{Hints, TrackKind, write_key};
 use super::record::{Record, Time};
 use crate::anomaly::Oddity;
 use crate::builder::{Binding, Collector, FeedBuilder, FlowRole, Head, NONE};
-use crate::json::{Repairs, Scanner, Stop, members, parse_float};
+use crate::json::{NOT_SHORT, Repairs, Scanner, Stop, members, parse_float};
 
 /// The duration with which Perfetto exports an interval that never ended: -1 µs or -1 ns.
 const OPEN_DURATIONS: [i64; 2] = [-1000, -1];
@@ -173,22 +173,23 @@ impl<'a> Parser<'a> {
 
     #[inline(always)]
     fn thread(&mut self, record: &Record) -> u32 {
-        let key = || TrackKind::Thread.key(&record.pid.to_text(), &record.tid.to_text());
-        let (pid, tid) = (record.pid.raw, record.tid.raw);
-        if pid.len() + tid.len() > 15 {
-            let [pid, tid] = [record.pid, record.tid].map(|id| id.decode(&mut self.repairs));
-            write_key(TrackKind::Thread, &[&pid, &tid], &mut self.key);
-            return self.collector.track(&self.key);
+        let (pid, tid) = (record.short_pid, record.short_tid);
+        if pid != NOT_SHORT && tid != NOT_SHORT {
+            let (pid_text, tid_text) = (record.pid, record.tid);
+            let key = move || TrackKind::Thread.key(&pid_text.to_text(), &tid_text.to_text());
+            return self
+                .collector
+                .track_by_shortcut(u128::from(pid) << 64 | u128::from(tid), key);
         }
-        let pack = |packed: u128, &byte: &u8| packed << 8 | u128::from(byte);
-        let packed = tid.iter().fold(pid.iter().fold(0, pack), pack);
-        self.collector
-            .track_by_shortcut(packed << 8 | (pid.len() << 4 | tid.len()) as u128, key)
+        let pid = record.pid.decode(&mut self.repairs);
+        let tid = record.tid.decode(&mut self.repairs);
+        write_key(TrackKind::Thread, &[&pid, &tid], &mut self.key);
+        self.collector.track(&self.key)
     }
 
     fn async_mark(&mut self, record: &Record, mut head: Head, phase: u8) {
-        let [pid, category] =
-            [record.pid, record.category].map(|text| text.decode(&mut self.repairs));
+        let pid = record.pid.decode(&mut self.repairs);
+        let category = record.category.decode(&mut self.repairs);
         write_key(TrackKind::Async, &[&pid, &category], &mut self.key);
         head.track = self.collector.track(&self.key);
         // The older phases do not nest, so there each name has ids of its own.
@@ -234,7 +235,8 @@ impl<'a> Parser<'a> {
     }
 
     fn counter(&mut self, record: &Record, mut head: Head) -> Result<(), Oddity> {
-        let [pid, name] = [record.pid, record.name].map(|text| text.decode(&mut self.repairs));
+        let pid = record.pid.decode(&mut self.repairs);
+        let name = record.name.decode(&mut self.repairs);
         let mut outcome = if self.args.starts_with(b"{") {
             Ok(())
         } else {

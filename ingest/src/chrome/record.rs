@@ -17,6 +17,9 @@ pub struct Record<'a> {
     pub category: Text<'a>,
     pub pid: Text<'a>,
     pub tid: Text<'a>,
+    /// Numbers that identify a short pid and tid.
+    pub short_pid: u64,
+    pub short_tid: u64,
     pub ts: Time,
     pub dur: Time,
     pub id: &'a [u8],
@@ -40,27 +43,33 @@ impl<'a> Record<'a> {
         self.has_members = !scanner.accept(b'}')?;
         let mut has_more = self.has_members;
         while has_more {
-            match scanner.key()?.raw {
-                b"ph" => {
-                    self.phase = match *scanner.scalar()?.raw {
-                        [phase] if !phase.is_ascii_digit() => Some(phase),
-                        _ => None,
+            match key(scanner)? {
+                Key::Phase => {
+                    scanner.peek()?;
+                    self.phase = match scanner.letter() {
+                        None => match *scanner.scalar()?.raw {
+                            [phase] if !phase.is_ascii_digit() => Some(phase),
+                            _ => None,
+                        },
+                        letter => letter,
                     }
                 }
-                b"name" => self.name = scanner.scalar()?,
-                b"cat" => self.category = scanner.scalar()?,
-                b"pid" => self.pid = scanner.scalar()?,
-                b"tid" => self.tid = scanner.scalar()?,
-                b"ts" => self.ts = time(scanner)?,
-                b"dur" => self.dur = time(scanner)?,
-                b"args" => {
+                Key::Name => self.name = scanner.scalar()?,
+                Key::Category => self.category = scanner.scalar()?,
+                Key::Pid => (self.pid, self.short_pid) = scanner.short_scalar()?,
+                Key::Tid => (self.tid, self.short_tid) = scanner.short_scalar()?,
+                Key::Ts => self.ts = time(scanner)?,
+                Key::Dur => self.dur = time(scanner)?,
+                Key::Args => {
                     args.clear();
-                    scanner.copy_value(args)?;
+                    if !scanner.accept_exactly(b"{}") {
+                        scanner.copy_value(args)?;
+                    }
                     if matches!(&args[..], b"{}" | b"null") {
                         args.clear();
                     }
                 }
-                b"id2" if scanner.peek()? == b'{' => {
+                Key::Other(b"id2") if scanner.peek()? == b'{' => {
                     scanner.at += 1;
                     let mut has_more = !scanner.accept(b'}')?;
                     while has_more {
@@ -70,8 +79,8 @@ impl<'a> Record<'a> {
                     }
                 }
                 // This is no record but the object around them.
-                b"traceEvents" => return Err(Stop::Malformed),
-                key => self.set_rare(key, scanner.scalar()?.raw),
+                Key::Other(b"traceEvents") => return Err(Stop::Malformed),
+                Key::Other(key) => self.set_rare(key, scanner.scalar()?.raw),
             }
             has_more = scanner.has_next_member()?;
         }
@@ -90,6 +99,45 @@ impl<'a> Record<'a> {
             b"bp" => self.binds_to_enclosing = value == b"e",
             _ => {}
         }
+    }
+}
+
+enum Key<'a> {
+    Phase,
+    Name,
+    Category,
+    Pid,
+    Tid,
+    Ts,
+    Dur,
+    Args,
+    Other(&'a [u8]),
+}
+
+/// Looks for the usual keys before scanning for one: a producer writes them in the same order
+/// every time, so the processor runs ahead through these branches.
+#[inline(always)]
+fn key<'a>(scanner: &mut Scanner<'a>) -> Scan<Key<'a>> {
+    macro_rules! one_of {
+        ($($quoted:literal $bare:literal => $key:ident,)*) => {{
+            $(if scanner.accept_exactly($quoted) {
+                return Ok(Key::$key);
+            })*
+            Ok(match scanner.key()?.raw {
+                $($bare => Key::$key,)*
+                other => Key::Other(other),
+            })
+        }};
+    }
+    one_of! {
+        b"\"ph\":" b"ph" => Phase,
+        b"\"name\":" b"name" => Name,
+        b"\"pid\":" b"pid" => Pid,
+        b"\"tid\":" b"tid" => Tid,
+        b"\"ts\":" b"ts" => Ts,
+        b"\"dur\":" b"dur" => Dur,
+        b"\"cat\":" b"cat" => Category,
+        b"\"args\":" b"args" => Args,
     }
 }
 

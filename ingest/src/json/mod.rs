@@ -17,6 +17,8 @@ use crate::anomaly::{Anomalies, Oddity};
 /// Deeper values are malformed. SQL's JSON functions give up a little beyond this.
 const MAX_DEPTH: u32 = 128;
 
+pub const NOT_SHORT: u64 = u64::MAX;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stop {
     Incomplete,
@@ -109,6 +111,42 @@ impl<'a> Scanner<'a> {
         }
     }
 
+    /// Moves past `text` if exactly that comes next.
+    #[inline(always)]
+    pub fn accept_exactly<const N: usize>(&mut self, text: &[u8; N]) -> bool {
+        let is_next = self.bytes.get(self.at..).and_then(<[u8]>::first_chunk) == Some(text);
+        if is_next {
+            self.at += N;
+        }
+        is_next
+    }
+
+    /// Reads a string of one ASCII letter, if that comes next.
+    #[inline(always)]
+    pub fn letter(&mut self) -> Option<u8> {
+        match *self.bytes.get(self.at..)? {
+            [b'"', letter, b'"', ..] if letter.is_ascii_alphabetic() => {
+                self.at += 3;
+                Some(letter)
+            }
+            _ => None,
+        }
+    }
+
+    /// Reads a [scalar](Self::scalar), and a number that identifies it if it is short: 0 if it is
+    /// empty, and [`NOT_SHORT`] if it is long.
+    #[inline(always)]
+    pub fn short_scalar(&mut self) -> Scan<(Text<'a>, u64)> {
+        let start = usize::from(self.peek()? == b'"') + self.at;
+        let text = self.scalar()?;
+        let length = text.raw.len();
+        if length >= 8 {
+            return Ok((text, NOT_SHORT));
+        }
+        let packed = (load(self.bytes, start) & ((1 << (8 * length)) - 1)) << 8 | length as u64;
+        Ok((text, packed))
+    }
+
     /// Reads a member's name and its colon.
     #[inline(always)]
     pub fn key(&mut self) -> Scan<Text<'a>> {
@@ -153,6 +191,7 @@ impl<'a> Scanner<'a> {
     #[inline(always)]
     fn word(&mut self) -> Scan<&'a [u8]> {
         let start = self.at;
+        self.at += number::digits(self.bytes, start).1;
         while is_in_word(*self.bytes.get(self.at).ok_or(Stop::Incomplete)?) {
             self.at += 1;
         }
@@ -186,11 +225,6 @@ fn is_in_word(byte: u8) -> bool {
         table
     };
     TABLE[usize::from(byte)]
-}
-
-/// A word with `byte` in each of its eight bytes.
-const fn each(byte: u8) -> u64 {
-    u64::from_le_bytes([byte; 8])
 }
 
 /// The eight bytes from `at`, the first lowest, with zeros past the end.

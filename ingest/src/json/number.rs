@@ -1,6 +1,6 @@
 //! Numbers. Times are read as decimals, since a double resolves only 256 ns at today's epoch.
 
-use super::{Scan, Scanner, each, is_in_word, load};
+use super::{Scan, Scanner, is_in_word, load};
 
 impl Scanner<'_> {
     /// Reads microseconds, bare or quoted, as the nearest count of nanoseconds.
@@ -16,9 +16,14 @@ impl Scanner<'_> {
     }
 }
 
+/// A word with `byte` in each of its eight bytes.
+const fn each(byte: u8) -> u64 {
+    u64::from_le_bytes([byte; 8])
+}
+
 /// The values of the eight bytes from `at` as digits, and how many lead that are digits.
 #[inline(always)]
-fn digits(bytes: &[u8], at: usize) -> (u64, usize) {
+pub(super) fn digits(bytes: &[u8], at: usize) -> (u64, usize) {
     let values = load(bytes, at) ^ each(b'0');
     let others = (values.wrapping_add(each(0x76)) | values) & each(0x80);
     (values, others.trailing_zeros() as usize / 8)

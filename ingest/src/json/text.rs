@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::{Repair, Repairs, Scan, Scanner, Stop, each, load};
+use super::{Repair, Repairs, Scan, Scanner, Stop};
 
 /// A string as it stands between its quotes.
 #[derive(Clone, Copy, Debug, Default)]
@@ -72,17 +72,48 @@ impl<'a> Scanner<'a> {
 /// The first quote, backslash, control character or byte beyond ASCII, else the end.
 #[inline(always)]
 fn next_special(bytes: &[u8], mut at: usize) -> usize {
-    loop {
-        let word = load(bytes, at);
-        // A borrow can only spoil the bytes after a true match.
-        let equal = |byte| (word ^ each(byte)).wrapping_sub(each(1));
-        let found =
-            (equal(b'"') | equal(b'\\') | word.wrapping_sub(each(b' ')) | word) & each(0x80);
-        if found != 0 {
-            return at + found.trailing_zeros() as usize / 8;
+    while let Some(window) = bytes.get(at..).and_then(<[u8]>::first_chunk) {
+        match specials(window) {
+            0 => at += window.len(),
+            found => return at + found.trailing_zeros() as usize,
         }
-        at += 8;
     }
+    at + bytes[at..]
+        .iter()
+        .take_while(|&&byte| !is_special(byte))
+        .count()
+}
+
+#[inline(always)]
+fn is_special(byte: u8) -> bool {
+    (byte as i8) < b' ' as i8 || byte == b'"' || byte == b'\\'
+}
+
+/// A bit for each special byte. The window is wide enough that most names end in the first,
+/// which spares the processor a guess at their length.
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+fn specials(window: &[u8; 32]) -> u32 {
+    use std::arch::x86_64::*;
+    // SAFETY: every x86-64 processor has SSE2.
+    let half = |bytes: &[u8]| unsafe {
+        let bytes: __m128i = bytemuck::pod_read_unaligned(bytes);
+        let equal = |byte: u8| _mm_cmpeq_epi8(bytes, _mm_set1_epi8(byte as i8));
+        let not_text = _mm_cmplt_epi8(bytes, _mm_set1_epi8(b' ' as i8));
+        _mm_movemask_epi8(_mm_or_si128(
+            not_text,
+            _mm_or_si128(equal(b'"'), equal(b'\\')),
+        )) as u32
+    };
+    half(&window[..16]) | half(&window[16..]) << 16
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+#[inline(always)]
+fn specials(window: &[u8; 32]) -> u32 {
+    (0..32).fold(0, |found, index| {
+        found | u32::from(is_special(window[index])) << index
+    })
 }
 
 fn closing_quote(bytes: &[u8], mut at: usize) -> Option<usize> {

@@ -147,6 +147,7 @@ fn cramped() -> impl Strategy<Value = Budget> {
             unsorted,
             resident,
             window,
+            page_rows: block_args % 5 + 1,
             block_rows,
             block_args,
             large_feedlet,
