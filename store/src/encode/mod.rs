@@ -1,81 +1,88 @@
 //! Turns blocks into Parquet row groups, and row groups into a file with checksums.
 
+mod bits;
+mod chunk;
+#[cfg(test)]
+mod tests;
+mod values;
+
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
+use arrow::array::{ArrayRef, AsArray, RecordBatch};
+use arrow::compute::{max, min};
+use arrow::datatypes::Int64Type;
 use bytes::Bytes;
 use parquet::arrow::ArrowSchemaConverter;
 use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowRowGroupWriterFactory, compute_leaves};
-use parquet::basic::{Compression, Encoding, ZstdLevel};
+use parquet::basic::{Compression, ZstdLevel};
 use parquet::errors::Result;
-use parquet::file::metadata::KeyValue;
+use parquet::file::metadata::{ColumnChunkMetaData, KeyValue};
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use parquet::file::statistics::Statistics;
 use parquet::file::writer::SerializedFileWriter;
-use tine_schema::{BLOCK_ROWS, Table, interned_text};
+use parquet::schema::types::ColumnDescPtr;
+use tine_schema::Table;
 
 use crate::document::checksum;
 
 /// The footer's key for the checksums of all column chunks, row group by row group.
 pub(crate) const CHECKSUMS_KEY: &str = "tine.checksums";
 
-fn properties(table: Table) -> WriterProperties {
-    let mut builder = WriterProperties::builder()
+fn properties() -> WriterProperties {
+    WriterProperties::builder()
         .set_compression(Compression::ZSTD(ZstdLevel::default()))
-        .set_dictionary_enabled(false)
         .set_statistics_enabled(EnabledStatistics::None)
         .set_offset_index_disabled(true)
-        .set_write_batch_size(BLOCK_ROWS)
-        .set_data_page_row_count_limit(BLOCK_ROWS);
-    for field in table.stored_schema().fields() {
-        let column = || field.name().as_str().into();
-        builder = match field.name().as_str() {
-            // Tine prunes by its manifests; these statistics serve other readers of the files.
-            "feedlet" | "ts" => builder
-                .set_column_encoding(column(), Encoding::DELTA_BINARY_PACKED)
-                .set_column_statistics_enabled(column(), EnabledStatistics::Chunk),
-            "id" | "parent_id" | "seq" | "from_id" | "to_id" | "depth" => {
-                builder.set_column_encoding(column(), Encoding::DELTA_BINARY_PACKED)
-            }
-            "dur" | "self_dur" => {
-                builder.set_column_encoding(column(), Encoding::DELTA_BINARY_PACKED)
-            }
-            _ if *field.data_type() == interned_text() => {
-                builder.set_column_dictionary_enabled(column(), true)
-            }
-            _ => builder,
-        };
-    }
-    builder.build()
+        .build()
 }
 
-pub(crate) struct EncodedBlock(Vec<ArrowColumnChunk>);
+enum EncodedColumn {
+    Flat(chunk::Chunk),
+    Nested(ArrowColumnChunk),
+}
+
+pub(crate) struct EncodedBlock(Vec<EncodedColumn>);
 
 /// Encodes one table's blocks, on any number of threads at once.
-pub(crate) struct BlockEncoder(ArrowRowGroupWriterFactory);
+pub(crate) struct BlockEncoder {
+    /// Every stored column has one leaf.
+    leaves: Vec<ColumnDescPtr>,
+    writers: ArrowRowGroupWriterFactory,
+}
 
 impl BlockEncoder {
     pub fn new(table: Table) -> Result<Self> {
         let file = FileEncoder::new(table)?;
-        Ok(Self(ArrowRowGroupWriterFactory::new(
-            &file.0,
-            table.stored_schema(),
-        )))
+        Ok(Self {
+            leaves: file.0.schema_descr().columns().to_vec(),
+            writers: ArrowRowGroupWriterFactory::new(&file.0, table.stored_schema()),
+        })
     }
 
     pub fn encode(&self, rows: &RecordBatch) -> Result<EncodedBlock> {
-        let mut chunks = Vec::new();
         let columns = rows.schema_ref().fields().iter().zip(rows.columns());
-        // Every stored column has one leaf.
-        for (mut writer, (field, column)) in
-            self.0.create_column_writers(0)?.into_iter().zip(columns)
-        {
-            for leaf in compute_leaves(field, column)? {
-                writer.write(&leaf)?;
+        let encoded = columns.enumerate().map(|(index, (field, column))| {
+            let Some(values) = values::encode(field, column) else {
+                let mut writer = self.writers.create_column_writers(0)?.swap_remove(index);
+                for leaf in compute_leaves(field, column)? {
+                    writer.write(&leaf)?;
+                }
+                return writer.close().map(EncodedColumn::Nested);
+            };
+            let mut metadata = ColumnChunkMetaData::builder(Arc::clone(&self.leaves[index]));
+            // Tine prunes by its manifests; these statistics serve other readers of the files.
+            if matches!(field.name().as_str(), "feedlet" | "ts") {
+                metadata = metadata.set_statistics(range(column));
             }
-            chunks.push(writer.close()?);
-        }
-        Ok(EncodedBlock(chunks))
+            chunk::frame(values, column.len(), metadata).map(EncodedColumn::Flat)
+        });
+        encoded.collect::<Result<_>>().map(EncodedBlock)
     }
+}
+
+fn range(column: &ArrayRef) -> Statistics {
+    let values = column.as_primitive::<Int64Type>();
+    Statistics::int64(min(values), max(values), None, Some(0), false)
 }
 
 pub(crate) struct FileEncoder(SerializedFileWriter<Vec<u8>>);
@@ -83,7 +90,7 @@ pub(crate) struct FileEncoder(SerializedFileWriter<Vec<u8>>);
 impl FileEncoder {
     pub fn new(table: Table) -> Result<Self> {
         let schema = ArrowSchemaConverter::new().convert(&table.stored_schema())?;
-        let properties = Arc::new(properties(table));
+        let properties = Arc::new(properties());
         SerializedFileWriter::new(Vec::new(), schema.root_schema_ptr(), properties).map(Self)
     }
 
@@ -91,8 +98,11 @@ impl FileEncoder {
     pub fn append(&mut self, block: EncodedBlock) -> Result<usize> {
         let row_group = self.0.flushed_row_groups().len();
         let mut writer = self.0.next_row_group()?;
-        for chunk in block.0 {
-            chunk.append_to_row_group(&mut writer)?;
+        for column in block.0 {
+            match column {
+                EncodedColumn::Flat(chunk) => writer.append_column(&chunk.bytes, chunk.close)?,
+                EncodedColumn::Nested(chunk) => chunk.append_to_row_group(&mut writer)?,
+            }
         }
         writer.close()?;
         Ok(row_group)
