@@ -25,7 +25,8 @@ def load(lines: str, database: str, *more_columns: str) -> float:
     columns = COLUMNS | dict(column.split(" ", 1) for column in more_columns)
     start = time.perf_counter()
     with duckdb.connect(database) as connection:
-        connection.execute("SET enable_progress_bar = false")
+        # Giving up the order makes this load a third faster, and its file half the size.
+        connection.execute("SET enable_progress_bar = false; SET preserve_insertion_order = false")
         connection.execute(
             f"""CREATE TABLE records AS
             SELECT * REPLACE ((ts * 1000)::BIGINT AS ts, (dur * 1000)::BIGINT AS dur)
@@ -42,10 +43,11 @@ def open_tables(database: Path, counter: Path) -> duckdb.DuckDBPyConnection:
     connection.execute(
         """SET enable_progress_bar = false;
         CREATE TABLE intervals AS
-            SELECT tid AS feedlet, ts, dur, name, cat AS category, args FROM records WHERE ph = 'X';
+            SELECT tid AS feedlet, ts, dur, name, cat AS category, args FROM records
+            WHERE ph = 'X' ORDER BY ts + dur;
         CREATE TABLE samples AS
             SELECT tid AS feedlet, ts, name || ' value' AS name, args.value
-            FROM records WHERE ph = 'C';
+            FROM records WHERE ph = 'C' ORDER BY ts;
         CHECKPOINT"""
     )
     connection.sql("SELECT ts, value FROM samples ORDER BY ts").write_parquet(str(counter))
