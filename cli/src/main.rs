@@ -1,1 +1,120 @@
-fn main() {}
+//! The `tine` program: arguments in, a command of the engine, an exit status out.
+
+mod demo;
+mod failure;
+mod ingest;
+mod plot;
+mod prompt;
+mod serve;
+mod sources;
+mod sql;
+mod table;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::{Arc, OnceLock};
+
+use bytesize::ByteSize;
+use clap::{Args, Parser, Subcommand};
+use tine_engine::{Config, Engine};
+
+use crate::failure::{Failure, Result};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// A columnar database for execution traces, with time-aware SQL and figures.
+#[derive(Parser)]
+#[command(name = "tine", version, after_help = "New here? Try: tine demo")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    global: Global,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Load bundled traces, draw the classic figures, and suggest what to try next
+    Demo(demo::Demo),
+    /// Store trace files as feeds
+    Ingest(ingest::Ingest),
+    /// Run SQL on the store or straight on trace files
+    Sql(sql::Sql),
+    /// Draw the result of a query
+    Plot(plot::Plot),
+    /// Answer psql, notebooks and BI tools over the Postgres protocol
+    Serve(serve::Serve),
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Options of every command")]
+struct Global {
+    /// The store: a folder or an s3:// URL
+    #[arg(
+        long,
+        global = true,
+        env = "TINE_STORE",
+        default_value = "./tine-store",
+        value_name = "PATH"
+    )]
+    store: String,
+    /// The most memory to use, such as 512MB [default: half of the machine's]
+    #[arg(long, global = true, value_name = "SIZE")]
+    memory: Option<ByteSize>,
+}
+
+/// Kept where an interrupt can reach it, to remove a temporary store.
+static ENGINE: OnceLock<Arc<Engine>> = OnceLock::new();
+
+impl Global {
+    /// Opens the store or, given traces, a temporary one that holds just those.
+    async fn engine(&self, traces: &[PathBuf], long_lived: bool) -> Result<Arc<Engine>> {
+        let engine = Engine::open(Config {
+            store: traces.is_empty().then(|| self.store.clone()),
+            memory: self
+                .memory
+                .map(|size| size.as_u64().try_into().unwrap_or(usize::MAX)),
+            long_lived,
+        })?;
+        let engine = ENGINE.get_or_init(|| engine);
+        ingest::load_quietly(engine, traces).await?;
+        Ok(Arc::clone(engine))
+    }
+}
+
+/// Gives up on `work` at Ctrl-C.
+async fn interruptible<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    tokio::select! {
+        result = work => result,
+        Ok(()) = tokio::signal::ctrl_c() => Err(Failure::Interrupted),
+    }
+}
+
+async fn run(Cli { command, global }: Cli) -> Result<()> {
+    match command {
+        Command::Demo(demo) => interruptible(demo.run(&global)).await,
+        Command::Ingest(ingest) => interruptible(ingest.run(&global)).await,
+        Command::Sql(sql) => sql.run(&global).await,
+        Command::Plot(plot) => interruptible(plot.run(&global)).await,
+        Command::Serve(serve) => serve.run(&global).await,
+    }
+}
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let result = tine_engine::runtime()
+        .map_err(Failure::from)
+        .and_then(|runtime| {
+            // Planning needs the runtime's large stacks.
+            let handle = runtime.handle().clone();
+            let result =
+                runtime.block_on(runtime.spawn_blocking(move || handle.block_on(run(cli))));
+            runtime.shutdown_background();
+            result.map_err(tine_engine::Error::from)?
+        });
+    if let Some(engine) = ENGINE.get() {
+        engine.remove_temporary_store();
+    }
+    result.map_or_else(|failure| failure.report(), |()| ExitCode::SUCCESS)
+}

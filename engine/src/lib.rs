@@ -1,1 +1,44 @@
+//! The database: an [`Engine`] over one store, and [`Session`]s that run SQL against it.
+//!
+//! ```
+//! use futures::TryStreamExt;
+//! use tine_engine::{Access, Config, Engine, Outcome, parse};
+//!
+//! # tine_engine::runtime()?.block_on(async {
+//! let engine = Engine::open(Config::default())?;
+//! let mut session = engine.session(Access::Local);
+//! let statements = parse("SELECT count(*) FROM intervals WHERE dur > '10ms'")?;
+//! let Outcome::Rows(rows) = session.execute(&statements[0], Vec::new()).await? else {
+//!     unreachable!("a query gives rows")
+//! };
+//! assert_eq!(rows.try_collect::<Vec<_>>().await?[0].num_rows(), 1);
+//! # Ok::<_, tine_engine::Error>(()) })?;
+//! # Ok::<_, Box<dyn std::error::Error>>(())
+//! ```
 
+mod catalog;
+mod copy;
+mod engine;
+mod error;
+mod feeds;
+mod figure;
+mod ingest;
+mod metadata;
+mod numbers;
+pub mod output;
+mod planning;
+mod scan;
+mod session;
+mod sql;
+mod temporary;
+mod typed_events;
+mod views;
+
+pub use datafusion::execution::SendableRecordBatchStream as RowStream;
+pub use engine::{Config, Engine, runtime};
+pub use error::{Error, ErrorKind, Result};
+pub use figure::Figure;
+pub use ingest::{IngestRequest, Ingested, Landing};
+pub use session::{Access, Description, Outcome, Session};
+pub use sql::{Command, Copy, CopyTarget, FeedChange, Statement, is_complete, parse};
+pub use tine_udfs::{FilterDoc, FilterKind, catalog as filters};

@@ -43,6 +43,10 @@ impl Store {
         Ok(Self::over(Objects::temporary()?, cache_bytes))
     }
 
+    pub fn remove_if_temporary(&self) {
+        self.objects.remove_if_temporary();
+    }
+
     fn over(objects: Objects, cache_bytes: usize) -> Self {
         let objects = Arc::new(objects);
         Self {

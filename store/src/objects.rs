@@ -21,7 +21,7 @@ pub(crate) struct Objects {
     location: String,
     /// Set where `object_store` would not sync what it writes.
     synced_folder: Option<PathBuf>,
-    _temporary: Option<TempDir>,
+    temporary: Option<TempDir>,
 }
 
 impl Objects {
@@ -56,7 +56,7 @@ impl Objects {
             root,
             location: location.trim_end_matches('/').to_owned(),
             synced_folder,
-            _temporary: None,
+            temporary: None,
         })
     }
 
@@ -69,16 +69,18 @@ impl Objects {
             file: "a temporary folder".into(),
             source: e.into(),
         })?;
+        let objects = Self::open(&folder.path().to_string_lossy())?;
         Ok(Self {
             synced_folder: None,
-            ..Self::open(&folder.path().to_string_lossy())?
-        }
-        .owning(folder))
+            temporary: Some(folder),
+            ..objects
+        })
     }
 
-    fn owning(mut self, folder: TempDir) -> Self {
-        self._temporary = Some(folder);
-        self
+    pub fn remove_if_temporary(&self) {
+        if let Some(folder) = &self.temporary {
+            let _ = fs::remove_dir_all(folder);
+        }
     }
 
     /// A file's name as the user would write it.

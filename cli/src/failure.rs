@@ -1,0 +1,88 @@
+//! How a command ends badly, and what the user is told.
+
+use std::io;
+use std::process::ExitCode;
+
+use tine_engine::{Error, ErrorKind};
+use unicode_width::UnicodeWidthStr;
+
+use crate::table::printable;
+
+pub type Result<T, E = Failure> = std::result::Result<T, E>;
+
+#[derive(Debug)]
+pub enum Failure {
+    /// With the lines that show its place, if any.
+    Error(Error, String),
+    /// The errors were printed as they happened.
+    Reported,
+    Interrupted,
+}
+
+impl Failure {
+    pub fn usage(message: impl std::fmt::Display, help: &str) -> Self {
+        Error::new(ErrorKind::InvalidQuery, message)
+            .with_help(help)
+            .into()
+    }
+
+    /// Quotes the line of `sql` that the error points at.
+    pub fn in_sql(error: Error, sql: &str) -> Self {
+        const CONTEXT: usize = 60;
+        let excerpt = error.position.and_then(|(line, column)| {
+            let text: Vec<_> = sql
+                .lines()
+                .nth(line.checked_sub(1)? as usize)?
+                .replace('\t', " ")
+                .chars()
+                .collect();
+            let column = (column.checked_sub(1)? as usize).min(text.len());
+            let start = column.saturating_sub(CONTEXT);
+            let shown = |end: usize| {
+                format!(
+                    "line {line}: {}",
+                    String::from_iter(&text[start..end.min(text.len())])
+                )
+            };
+            Some(format!(
+                "\n  {}\n  {}^",
+                shown(column + CONTEXT),
+                " ".repeat(shown(column).width())
+            ))
+        });
+        Self::Error(error, excerpt.unwrap_or_default())
+    }
+
+    pub fn report(&self) -> ExitCode {
+        match self {
+            Self::Error(error, _) if error.kind == ErrorKind::ClosedPipe => {
+                return ExitCode::SUCCESS;
+            }
+            Self::Error(error, excerpt) => {
+                let help = error
+                    .help
+                    .as_ref()
+                    .map(|help| format!("\n  help: {help}"))
+                    .unwrap_or_default();
+                for line in format!("error: {}{excerpt}{help}", error.message).lines() {
+                    eprintln!("{}", printable(line));
+                }
+            }
+            Self::Reported => {}
+            Self::Interrupted => eprintln!("error: interrupted"),
+        }
+        ExitCode::from(2)
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::Error(error, String::new())
+    }
+}
+
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Self {
+        Error::from(error).into()
+    }
+}

@@ -1,0 +1,254 @@
+//! `tine ingest`: stores files as feeds, with a progress bar and a summary.
+
+use std::path::PathBuf;
+use std::time::Instant;
+
+use indicatif::{HumanCount, ProgressBar, ProgressFinish, ProgressStyle};
+use itertools::Itertools;
+use tine_engine::{Engine, Error, ErrorKind, IngestRequest, Ingested, Landing};
+use tine_ingest::{Format, Progress, Source};
+use tine_schema::format_duration;
+
+use crate::Global;
+use crate::failure::{Failure, Result};
+use crate::sources::{self, SourceFile, is_stdin};
+use crate::table::printable;
+
+#[derive(clap::Args, Default)]
+pub struct Ingest {
+    /// Trace files, folders of them, or - for standard input. gzip and zstd are read
+    #[arg(required = true, value_name = "SOURCE")]
+    sources: Vec<PathBuf>,
+    /// The feed's name [default: the file's, less its extensions]
+    #[arg(long, value_name = "NAME")]
+    feed: Option<String>,
+    /// A label, for `feeds.labels`. May be repeated
+    #[arg(long = "label", value_name = "KEY=VALUE", value_parser = label)]
+    labels: Vec<(String, String)>,
+    /// Overwrite a feed of the same name
+    #[arg(long)]
+    replace: bool,
+    /// chrome or tuningfork [default: recognised from the content]
+    #[arg(long)]
+    format: Option<Format>,
+    /// Refuse a file that needs any repair
+    #[arg(long)]
+    strict: bool,
+    /// Keep the environment variables that a trace holds. They may include secrets
+    #[arg(long)]
+    keep_environment: bool,
+}
+
+fn label(text: &str) -> Result<(String, String), &'static str> {
+    let (key, value) = text
+        .split_once('=')
+        .filter(|(key, _)| !key.is_empty())
+        .ok_or("write it as KEY=VALUE")?;
+    Ok((key.to_owned(), value.to_owned()))
+}
+
+impl Ingest {
+    /// A file that fails does not stop the others.
+    pub async fn run(self, global: &Global) -> Result<()> {
+        let mut files = sources::find(&self.sources)?;
+        match (&self.feed, files.as_mut_slice()) {
+            (Some(name), [only]) => only.feed.clone_from(name),
+            (Some(_), _) => {
+                return Err(Failure::usage(
+                    "--feed names one feed, so it takes one file",
+                    "ingest the files one at a time, or use --label",
+                ));
+            }
+            (None, _) => {}
+        }
+        let engine = global.engine(&[], false).await?;
+        let (mut stored, mut failed) = (0, 0);
+        for file in &files {
+            let started = Instant::now();
+            match self.load(&engine, file).await {
+                Ok(Some(ingested)) => {
+                    stored += 1;
+                    summarise(&ingested, started)?;
+                }
+                Ok(None) => {}
+                Err(error) => {
+                    failed += 1;
+                    Failure::from(Error {
+                        message: format!("{}\n  Nothing was stored.", error.message),
+                        ..error
+                    })
+                    .report();
+                }
+            }
+        }
+        if failed > 0 {
+            Err(Failure::Reported)
+        } else {
+            found_any(stored, &self.sources)
+        }
+    }
+
+    /// `None` for a file in a folder that is no trace.
+    async fn load(&self, engine: &Engine, file: &SourceFile) -> Result<Option<Ingested>, Error> {
+        let (source, origin) = match is_stdin(&file.path) {
+            true => (
+                Source::Stream(Box::new(std::io::stdin())),
+                file.path.clone(),
+            ),
+            false => (
+                Source::File(file.path.clone()),
+                std::path::absolute(&file.path)?,
+            ),
+        };
+        let request = IngestRequest {
+            source,
+            landing: Landing {
+                feed: file.feed.clone(),
+                source: origin.display().to_string(),
+                labels: self.labels.iter().cloned().collect(),
+                replace: self.replace,
+            },
+            format: self.format,
+            strict: self.strict,
+            keep_environment: self.keep_environment,
+        };
+        match engine.ingest(request, progress_bar(file)).await {
+            Err(error) if file.in_folder && error.kind == ErrorKind::NotATrace => {
+                eprintln!(
+                    "warning: skipped {}, which is not a trace",
+                    printable(&file.path.to_string_lossy())
+                );
+                Ok(None)
+            }
+            result => result
+                .map(Some)
+                .map_err(|error| error.about(file.path.display())),
+        }
+    }
+}
+
+fn found_any(traces: usize, sources: &[PathBuf]) -> Result<()> {
+    if traces == 0 && !sources.is_empty() {
+        let folders = sources.iter().map(|source| source.display()).join(", ");
+        return Err(Failure::usage(
+            format!("there is no trace in {folders}"),
+            "name a Chrome JSON or TuningFork file",
+        ));
+    }
+    Ok(())
+}
+
+/// Loads the files that a command runs straight on, and speaks only of their anomalies.
+pub async fn load_quietly(engine: &Engine, traces: &[PathBuf]) -> Result<()> {
+    let mut loaded = 0;
+    for file in sources::find(traces)? {
+        let Some(ingested) = Ingest::default().load(engine, &file).await? else {
+            continue;
+        };
+        loaded += 1;
+        if !ingested.anomalies.is_empty() {
+            let kinds = ingested
+                .anomalies
+                .iter()
+                .map(|anomaly| format!("{} {}", HumanCount(anomaly.count), anomaly.kind))
+                .join(", ");
+            eprintln!(
+                "warning: {}: {kinds}; the table anomalies explains",
+                printable(&file.feed)
+            );
+        }
+    }
+    found_any(loaded, traces)
+}
+
+/// It is drawn only on a terminal, and goes when the closure is dropped.
+fn progress_bar(file: &SourceFile) -> impl Fn(Progress) + use<> {
+    let style = |template| {
+        ProgressStyle::with_template(template)
+            .expect("the template is valid")
+            .progress_chars("=> ")
+    };
+    let bar = match file.path.metadata().ok().filter(|found| found.is_file()) {
+        Some(found) => ProgressBar::new(found.len()).with_style(style(
+            "reading {msg} [{wide_bar}] {decimal_bytes} of {decimal_total_bytes}, {eta} left",
+        )),
+        None => {
+            ProgressBar::no_length().with_style(style("reading {msg} {spinner} {decimal_bytes}"))
+        }
+    };
+    let bar = bar
+        .with_message(printable(&file.feed).into_owned())
+        .with_finish(ProgressFinish::AndClear);
+    let storing = std::sync::Once::new();
+    move |progress| match progress {
+        Progress::Read { bytes } => bar.set_position(bytes),
+        Progress::Stored { rows, of } => {
+            storing.call_once(|| {
+                bar.set_style(style(
+                    "storing {msg} [{wide_bar}] {human_pos} of {human_len} rows",
+                ));
+                bar.set_length(of);
+            });
+            bar.set_position(rows);
+        }
+    }
+}
+
+fn counted(count: u64, plural: &str) -> String {
+    format!(
+        "{} {}",
+        HumanCount(count),
+        if count == 1 {
+            plural.trim_end_matches('s')
+        } else {
+            plural
+        }
+    )
+}
+
+pub fn summarise(ingested: &Ingested, started: Instant) -> Result<()> {
+    use std::io::Write;
+    let (feed, mut out) = (&ingested.feed, std::io::stdout().lock());
+    let name = printable(&feed.name);
+    if ingested.already_there {
+        return Ok(writeln!(out, "Feed \"{name}\" already has this content.")?);
+    }
+    writeln!(
+        out,
+        "Stored feed \"{name}\" ({}) in {}",
+        feed.format,
+        format_duration(started.elapsed().as_nanos() as i128)
+    )?;
+    let rows = feed
+        .rows
+        .iter()
+        .map(|(table, &rows)| counted(rows, table.name()))
+        .join(", ");
+    match feed.shifted_span() {
+        Some((start, end)) => {
+            writeln!(
+                out,
+                "  rows:      {rows} on {}",
+                counted(ingested.feedlets as u64, "feedlets")
+            )?;
+            writeln!(
+                out,
+                "  time span: {}, ts {start} to {end}",
+                format_duration(i128::from(end) - i128::from(start))
+            )?;
+        }
+        None => writeln!(out, "  rows:      none")?,
+    }
+    let anomalies = ingested.anomalies.iter().map(|anomaly| {
+        format!(
+            "{} {}: {}",
+            HumanCount(anomaly.count),
+            anomaly.kind,
+            printable(&anomaly.explanation)
+        )
+    });
+    let anomalies = anomalies
+        .pad_using(1, |_| "none".into())
+        .join("\n             ");
+    Ok(writeln!(out, "  anomalies: {anomalies}")?)
+}

@@ -1,0 +1,153 @@
+//! Feed groups, and the statements that alter and drop feeds. None of them rewrites a file.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use itertools::Itertools;
+use tine_store::{Change, FeedEntry, Snapshot};
+
+use crate::{Error, ErrorKind, FeedChange, Result};
+
+const LONGEST_NAME: usize = 1024;
+
+/// Each feed's group: the user's choice, else the earliest feed of the chain of feeds that
+/// overlap on its clock.
+pub(crate) fn feed_groups(snapshot: &Snapshot) -> HashMap<&str, &str> {
+    let in_time_order = snapshot
+        .feeds
+        .values()
+        .sorted_by_key(|feed| (&feed.clock, feed.shifted_span()));
+    let mut groups = HashMap::new();
+    let mut chain: Option<(&FeedEntry, i64)> = None;
+    for feed in in_time_order {
+        let group = match (&feed.group, &feed.clock, feed.shifted_span()) {
+            (Some(chosen), ..) => chosen,
+            (None, Some(_), Some((start, end))) => {
+                let joined = chain
+                    .filter(|(first, last_end)| first.clock == feed.clock && start <= *last_end);
+                let (first, last_end) = joined.unwrap_or((feed, end));
+                chain = Some((first, last_end.max(end)));
+                &first.name
+            }
+            _ => &feed.name,
+        };
+        groups.insert(feed.name.as_str(), group.as_str());
+    }
+    groups
+}
+
+pub(crate) fn check_name(name: &str) -> Result<()> {
+    if name.is_empty() || name.len() > LONGEST_NAME || name.contains(char::is_control) {
+        return Err(Error::new(
+            ErrorKind::InvalidData,
+            format!("{name:?} cannot name a feed"),
+        )
+        .with_help(format!(
+            "give a name of 1 to {LONGEST_NAME} bytes without control characters"
+        )));
+    }
+    Ok(())
+}
+
+pub(crate) fn find<'a>(snapshot: &'a Snapshot, name: &str) -> Result<&'a FeedEntry> {
+    let unknown = || {
+        Error::unknown(
+            ErrorKind::UndefinedObject,
+            "feed",
+            name,
+            snapshot.feeds.keys().map(String::as_str),
+        )
+    };
+    snapshot
+        .feeds
+        .get(name)
+        .map(Arc::as_ref)
+        .ok_or_else(unknown)
+}
+
+pub(crate) fn already_exists(name: &str) -> Error {
+    Error::new(
+        ErrorKind::AlreadyExists,
+        format!("feed \"{name}\" already exists"),
+    )
+}
+
+pub(crate) fn drop_feeds(
+    snapshot: &Snapshot,
+    names: &[String],
+    if_exists: bool,
+) -> Result<Vec<Change>> {
+    let wanted = names
+        .iter()
+        .filter(|name| !if_exists || snapshot.feeds.contains_key(*name));
+    wanted
+        .map(|name| Ok(Change::DropFeed(find(snapshot, name)?.name.clone())))
+        .collect()
+}
+
+pub(crate) fn alter_feed(
+    snapshot: &Snapshot,
+    name: &str,
+    change: &FeedChange,
+) -> Result<Vec<Change>> {
+    let mut feed = find(snapshot, name)?.clone();
+    let mut changes = Vec::new();
+    match change {
+        FeedChange::Rename(new_name) => {
+            check_name(new_name)?;
+            if snapshot.feeds.contains_key(new_name) {
+                return Err(already_exists(new_name));
+            }
+            changes.push(Change::DropFeed(std::mem::replace(
+                &mut feed.name,
+                new_name.clone(),
+            )));
+        }
+        FeedChange::Label(key, Some(value)) => drop(feed.labels.insert(key.clone(), value.clone())),
+        FeedChange::Label(key, None) => drop(feed.labels.remove(key)),
+        FeedChange::Group(group) => feed.group.clone_from(group),
+        FeedChange::Shift(by) => {
+            let offset = i128::from(feed.clock_offset) + i128::from(*by);
+            set_offset(&mut feed, offset)?;
+        }
+        FeedChange::Sync(other) => {
+            let mut other = find(snapshot, other)?.clone();
+            let offset =
+                wall_offset(&feed)? - wall_offset(&other)? + i128::from(other.clock_offset);
+            set_offset(&mut feed, offset)?;
+            // A clock that was one feed's alone needs a name now that two share it.
+            feed.clock = Some(
+                other
+                    .clock
+                    .get_or_insert_with(|| format!("clock of {}", other.name))
+                    .clone(),
+            );
+            changes.push(Change::PutFeed(Arc::new(other)));
+        }
+    }
+    changes.push(Change::PutFeed(Arc::new(feed)));
+    Ok(changes)
+}
+
+fn wall_offset(feed: &FeedEntry) -> Result<i128> {
+    feed.wall_offset.map(i128::from).ok_or_else(|| {
+        Error::new(
+            ErrorKind::InvalidData,
+            format!("feed \"{}\" has no tie to the wall clock", feed.name),
+        )
+        .with_help("line the feeds up with ALTER FEED … SHIFT, then SET GROUP")
+    })
+}
+
+fn set_offset(feed: &mut FeedEntry, offset: i128) -> Result<()> {
+    let (start, end) = feed.span.unwrap_or_default();
+    let fits = |recorded: i64| i64::try_from(i128::from(recorded) + offset).is_ok();
+    if !(fits(0) && fits(start) && fits(end)) {
+        return Err(Error::new(
+            ErrorKind::OutOfRange,
+            "that would move the feed's times out of the range of bigint",
+        ));
+    }
+    feed.clock_offset = offset as i64;
+    Ok(())
+}

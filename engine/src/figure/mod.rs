@@ -1,0 +1,127 @@
+//! Draws a query. `tine plot`, `COPY … (FIGURE …)` and `figure()` all end in [`Figure::draw`].
+
+mod function;
+
+use std::sync::{Arc, Weak};
+
+use arrow::datatypes::SchemaRef;
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
+use datafusion::physical_plan::execute_stream_partitioned;
+use futures::StreamExt;
+use tine_figures::{Batches, Kind, Options, Rows, Scene};
+use tokio::runtime::Handle;
+
+pub(crate) use function::{FigurePlanner, expand_queries};
+
+use crate::{Error, ErrorKind, Result};
+
+/// What to draw, and how.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Hash)]
+pub struct Figure {
+    kind: String,
+    options: Vec<(String, Option<String>)>,
+}
+
+impl Figure {
+    /// A switch has no value.
+    pub fn new(kind: &str, options: Vec<(String, Option<String>)>) -> Result<Self> {
+        let figure = Self {
+            kind: kind.to_owned(),
+            options,
+        };
+        figure.parsed().map(|_| figure)
+    }
+
+    /// The option `figure` gives the kind.
+    pub(crate) fn from_options(mut options: Vec<(String, Option<String>)>) -> Result<Self> {
+        let kind = options
+            .extract_if(.., |(name, _)| name == "figure")
+            .last()
+            .and_then(|(_, kind)| kind);
+        let kind = kind.ok_or_else(|| {
+            Error::new(ErrorKind::Syntax, "the kind of figure is missing")
+                .with_help("write (FIGURE timeseries)")
+        })?;
+        Self::new(&kind, options)
+    }
+
+    fn parsed(&self) -> Result<(Kind, Options)> {
+        let mut options = Options::default();
+        for (name, value) in &self.options {
+            options.set(name, value.as_deref())?;
+        }
+        Ok((self.kind.parse()?, options))
+    }
+
+    pub(crate) async fn draw(&self, state: SessionState, plan: LogicalPlan) -> Result<Scene> {
+        let (kind, options) = self.parsed()?;
+        let analyzed =
+            state
+                .analyzer()
+                .execute_and_check(plan.clone(), state.config_options(), |_, _| ())?;
+        let wanted = Arc::new(());
+        let query = Query {
+            schema: Arc::clone(analyzed.schema().inner()),
+            state,
+            plan,
+            runtime: Handle::current(),
+            wanted: Arc::downgrade(&wanted),
+        };
+        Ok(
+            tokio::task::spawn_blocking(move || tine_figures::draw(kind, &options, &query))
+                .await??,
+        )
+    }
+}
+
+struct Query {
+    state: SessionState,
+    plan: LogicalPlan,
+    schema: SchemaRef,
+    runtime: Handle,
+    /// Dead once the statement is cancelled, which the drawing threads cannot otherwise tell.
+    wanted: Weak<()>,
+}
+
+fn failed(error: impl Into<Error>) -> tine_figures::Error {
+    tine_figures::Error::Source(Box::new(error.into()))
+}
+
+impl Rows for Query {
+    fn schema(&self) -> SchemaRef {
+        Arc::clone(&self.schema)
+    }
+
+    fn scan(&self, columns: &[usize]) -> Result<Vec<Batches<'_>>, tine_figures::Error> {
+        let partitions = self.runtime.block_on(async {
+            let all = self.plan.schema().columns();
+            let wanted = columns.iter().enumerate().map(|(index, &column)| {
+                datafusion::logical_expr::Expr::from(all[column].clone())
+                    .alias(format!("column {index}"))
+            });
+            let plan = LogicalPlanBuilder::new(self.plan.clone())
+                .project(wanted)?
+                .build()?;
+            execute_stream_partitioned(
+                self.state.create_physical_plan(&plan).await?,
+                self.state.task_ctx(),
+            )
+        });
+        let batches = partitions
+            .map_err(failed)?
+            .into_iter()
+            .map(|mut stream| -> Batches {
+                Box::new(std::iter::from_fn(move || {
+                    match self.wanted.strong_count() {
+                        0 => Some(Err(failed(Error::new(
+                            ErrorKind::Internal,
+                            "the figure is no longer wanted",
+                        )))),
+                        _ => Some(self.runtime.block_on(stream.next())?.map_err(failed)),
+                    }
+                }))
+            });
+        Ok(batches.collect())
+    }
+}

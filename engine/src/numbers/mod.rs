@@ -1,0 +1,48 @@
+//! Arithmetic that keeps every nanosecond: overflow is an error, sums are exact, and durations
+//! mix with bigints.
+
+mod checked;
+mod durations;
+mod exact_sum;
+mod operands;
+mod sliding_sum;
+
+use std::sync::Arc;
+
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::{DFSchema, Result};
+use datafusion::execution::FunctionRegistry;
+use datafusion::logical_expr::expr_rewriter::NamePreserver;
+use datafusion::logical_expr::utils::merge_schema;
+use datafusion::logical_expr::{Expr, LogicalPlan};
+
+pub(crate) use checked::{CheckConstantArithmetic, check_arithmetic, check_plan_arithmetic};
+pub(crate) use operands::{MatchOperands, PostgresTypes};
+
+pub(crate) fn register_functions(registry: &mut dyn FunctionRegistry) -> Result<()> {
+    registry.register_udf(durations::format_duration())?;
+    registry.register_udf(durations::nanoseconds())?;
+    for function in exact_sum::functions() {
+        registry.register_udaf(Arc::new(function))?;
+    }
+    Ok(())
+}
+
+/// Rewrites the expressions of one node, leaves first, under their old names.
+fn rewrite_expressions(
+    node: LogicalPlan,
+    rewrite: impl Fn(Expr, &DFSchema) -> Result<Transformed<Expr>>,
+) -> Result<Transformed<LogicalPlan>> {
+    let schema = match node.inputs().as_slice() {
+        [input] => Arc::clone(input.schema()),
+        inputs => Arc::new(merge_schema(inputs)),
+    };
+    let names = NamePreserver::new(&node);
+    node.map_expressions(|expr| {
+        let changed = expr.clone().transform_up(|expr| rewrite(expr, &schema))?;
+        Ok(match changed.transformed {
+            true => Transformed::yes(names.save(&expr).restore(changed.data)),
+            false => Transformed::no(expr),
+        })
+    })
+}

@@ -1,0 +1,58 @@
+//! Values as text, the same in every text format.
+
+use arrow::array::{Array, AsArray};
+use arrow::buffer::NullBuffer;
+use arrow::datatypes::{DataType, Float64Type};
+use arrow::util::display::{ArrayFormatter, FormatOptions};
+
+use crate::Result;
+
+/// The cells of one column.
+pub struct Cells<'a> {
+    column: &'a dyn Array,
+    formatter: ArrayFormatter<'a>,
+    nulls: Option<NullBuffer>,
+}
+
+impl<'a> Cells<'a> {
+    pub fn new(column: &'a dyn Array) -> Result<Self> {
+        const OPTIONS: FormatOptions = FormatOptions::new().with_null("NULL");
+        Ok(Self {
+            column,
+            formatter: ArrayFormatter::try_new(column, &OPTIONS)?,
+            nulls: column.logical_nulls(),
+        })
+    }
+
+    pub fn is_number(&self) -> bool {
+        self.column.data_type().is_numeric()
+    }
+
+    /// A cell's text, held in `buffer` if need be; `None` for NULL. Numbers keep every digit
+    /// but trailing zeros after the point.
+    pub fn get<'b>(&'b self, row: usize, buffer: &'b mut String) -> Result<Option<&'b str>> {
+        if self.nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) {
+            return Ok(None);
+        } else if let Some(texts) = self.column.as_string_view_opt() {
+            return Ok(Some(texts.value(row)));
+        }
+        if let Some(doubles) = self.column.as_primitive_opt::<Float64Type>()
+            && doubles.value(row).is_infinite()
+        {
+            return Ok(Some(if doubles.value(row) > 0.0 {
+                "Infinity"
+            } else {
+                "-Infinity"
+            }));
+        }
+        buffer.clear();
+        self.formatter.value(row).write(buffer)?;
+        Ok(Some(match self.column.data_type() {
+            DataType::Decimal128(_, 1..) | DataType::Decimal256(_, 1..) => {
+                buffer.trim_end_matches('0').trim_end_matches('.')
+            }
+            DataType::Float32 | DataType::Float64 => buffer.strip_suffix(".0").unwrap_or(buffer),
+            _ => buffer,
+        }))
+    }
+}

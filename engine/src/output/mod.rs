@@ -1,0 +1,200 @@
+//! Writes results as CSV, JSON, Parquet and Arrow, and puts files in place only when whole.
+
+mod cells;
+mod text;
+
+use std::fs::File;
+use std::io::{BufWriter, Write};
+use std::path::Path;
+use std::sync::Arc;
+
+use arrow::datatypes::{Schema, SchemaRef};
+use arrow::ipc::writer::FileWriter;
+use datafusion::common::DataFusionError;
+use datafusion::execution::SendableRecordBatchStream;
+use futures::TryStreamExt;
+use parquet::arrow::ArrowWriter;
+use parquet::basic::Compression;
+use parquet::file::properties::WriterProperties;
+
+pub use cells::Cells;
+pub use text::Csv;
+
+use crate::{Copy, Error, ErrorKind, Result};
+
+#[derive(Clone, Debug)]
+pub enum RowFormat {
+    Csv(Csv),
+    /// One array of objects.
+    Json,
+    Parquet,
+    Arrow,
+}
+
+impl RowFormat {
+    /// By its name or its usual extension.
+    pub fn named(name: &str) -> Option<Self> {
+        Some(match name {
+            "csv" => Self::Csv(Csv::default()),
+            "tsv" => Self::Csv(Csv {
+                delimiter: b'\t',
+                ..Csv::default()
+            }),
+            "json" => Self::Json,
+            "parquet" => Self::Parquet,
+            "arrow" | "feather" => Self::Arrow,
+            _ => return None,
+        })
+    }
+
+    pub fn for_copy(copy: &Copy) -> Result<Self> {
+        let invalid = |message: String| Error::new(ErrorKind::InvalidQuery, message);
+        let name = copy.format_name().unwrap_or_else(|| "csv".into());
+        let mut format = Self::named(&name).ok_or_else(|| {
+            invalid(format!("rows cannot be written as {name}"))
+                .with_help("use FORMAT csv, json, parquet or arrow, or draw them with FIGURE kind")
+        })?;
+        for (option, value) in copy.options.iter().filter(|(option, _)| option != "format") {
+            let switch = match value.as_deref() {
+                None | Some("true" | "on" | "1") => Some(true),
+                Some("false" | "off" | "0") => Some(false),
+                _ => None,
+            };
+            match (
+                &mut format,
+                option.as_str(),
+                switch,
+                value.as_deref().map(str::as_bytes),
+            ) {
+                (Self::Csv(csv), "header", Some(on), _) => csv.header = on,
+                (Self::Csv(csv), "raw", Some(on), _) => csv.raw = on,
+                (Self::Csv(csv), "delimiter", _, Some(&[delimiter])) => csv.delimiter = delimiter,
+                _ => {
+                    return Err(invalid(format!(
+                        "{name} cannot be written with this {} option",
+                        option.to_uppercase()
+                    ))
+                    .with_help("CSV takes HEADER false, DELIMITER ';' and RAW"));
+                }
+            }
+        }
+        Ok(format)
+    }
+}
+
+/// Returns the number of rows.
+pub async fn write_rows(
+    format: &RowFormat,
+    mut rows: SendableRecordBatchStream,
+    out: &mut (dyn Write + Send),
+) -> Result<u64> {
+    let unique = with_unique_names(&rows.schema());
+    let mut count = 0;
+    // A query that fails at once must not leave a header behind.
+    let mut next = rows.try_next().await?;
+    macro_rules! each_batch {
+        ($batch:ident => $write:expr) => {
+            while let Some($batch) = next.take() {
+                $write;
+                count += $batch.num_rows() as u64;
+                next = rows.try_next().await?;
+            }
+        };
+    }
+    let renamed = |batch: &arrow::array::RecordBatch| {
+        arrow::array::RecordBatch::try_new(Arc::clone(&unique), batch.columns().to_vec())
+    };
+    match format {
+        RowFormat::Csv(csv) => {
+            csv.write_header(&rows.schema(), out)?;
+            each_batch!(batch => csv.write(&batch, out)?);
+        }
+        RowFormat::Json => {
+            out.write_all(b"[")?;
+            each_batch!(batch => text::write_json(&unique, &batch, count == 0, out)?);
+            out.write_all(b"]\n")?;
+        }
+        RowFormat::Parquet => {
+            let properties = WriterProperties::builder()
+                .set_compression(Compression::ZSTD(Default::default()))
+                .set_max_row_group_bytes(Some(32 << 20));
+            let mut writer =
+                ArrowWriter::try_new(&mut *out, Arc::clone(&unique), Some(properties.build()))
+                    .map_err(DataFusionError::from)?;
+            each_batch!(batch => writer.write(&renamed(&batch)?).map_err(DataFusionError::from)?);
+            writer.close().map_err(DataFusionError::from)?;
+        }
+        RowFormat::Arrow => {
+            let mut writer = FileWriter::try_new(&mut *out, &unique)?;
+            each_batch!(batch => writer.write(&renamed(&batch)?)?);
+            writer.finish()?;
+        }
+    }
+    out.flush()?;
+    Ok(count)
+}
+
+/// A second `sum` becomes `sum_2`, for formats that find columns by name.
+fn with_unique_names(schema: &Schema) -> SchemaRef {
+    let mut names: Vec<String> = Vec::new();
+    for field in schema.fields() {
+        let is_free = |name: &String| {
+            !names.contains(name) && (name == field.name() || schema.index_of(name).is_err())
+        };
+        let numbered = (2..).map(|number| format!("{}_{number}", field.name()));
+        names.extend(
+            [field.name().clone()]
+                .into_iter()
+                .chain(numbered)
+                .find(is_free),
+        );
+    }
+    let fields = schema
+        .fields()
+        .iter()
+        .zip(names)
+        .map(|(field, name)| field.as_ref().clone().with_name(name));
+    Arc::new(Schema::new(fields.collect::<Vec<_>>()))
+}
+
+/// Writes beside `path` and renames, so that a failure leaves what was there.
+pub async fn write_file<T>(
+    path: &Path,
+    write: impl AsyncFnOnce(&mut BufWriter<File>) -> Result<T>,
+) -> Result<T> {
+    let cannot = |error: std::io::Error| {
+        let cause = std::io::Error::from(error.kind());
+        let cause = if cause.kind() == std::io::ErrorKind::NotFound {
+            "its folder does not exist".into()
+        } else {
+            cause.to_string()
+        };
+        Error::new(
+            ErrorKind::Io,
+            format!("cannot write {}: {cause}", path.display()),
+        )
+    };
+    let target = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    let existing = path.metadata().ok();
+    // A pipe or a device cannot be renamed over.
+    let (file, staged) = if existing.as_ref().is_some_and(|found| !found.is_file()) {
+        (File::create(path).map_err(cannot)?, None)
+    } else {
+        let folder = target.parent().unwrap_or(Path::new(""));
+        let (file, staged) = tempfile::Builder::new()
+            .make_in(folder, |path| File::create_new(path))
+            .map_err(cannot)?
+            .into_parts();
+        existing
+            .map_or(Ok(()), |found| file.set_permissions(found.permissions()))
+            .map_err(cannot)?;
+        (file, Some(staged))
+    };
+    let mut file = BufWriter::new(file);
+    let written = write(&mut file).await?;
+    file.flush().map_err(cannot)?;
+    staged
+        .map_or(Ok(()), |staged| staged.persist(&target))
+        .map_err(|refused| cannot(refused.error))?;
+    Ok(written)
+}

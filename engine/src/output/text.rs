@@ -1,0 +1,135 @@
+//! Rows as CSV and JSON.
+
+use std::io::Write;
+
+use arrow::array::{AsArray, RecordBatch};
+use arrow::datatypes::{DataType, Schema};
+use arrow::json::writer::{EncoderOptions, make_encoder};
+use itertools::Itertools;
+
+use super::Cells;
+use crate::Result;
+
+#[derive(Clone, Debug)]
+pub struct Csv {
+    pub header: bool,
+    pub delimiter: u8,
+    /// Leaves text alone that a spreadsheet would run as a formula. Otherwise it gets a `'` first.
+    pub raw: bool,
+}
+
+impl Default for Csv {
+    fn default() -> Self {
+        Self {
+            header: true,
+            delimiter: b',',
+            raw: false,
+        }
+    }
+}
+
+impl Csv {
+    pub(super) fn write_header(&self, schema: &Schema, out: &mut dyn Write) -> Result<()> {
+        let mut line = Vec::new();
+        for field in schema.fields().iter().filter(|_| self.header) {
+            self.push_text(field.name(), &mut line);
+            line.push(self.delimiter);
+        }
+        end_line(&mut line);
+        Ok(out.write_all(&line)?)
+    }
+
+    pub(super) fn write(&self, batch: &RecordBatch, out: &mut dyn Write) -> Result<()> {
+        let columns: Vec<_> = batch
+            .columns()
+            .iter()
+            .map(|column| Cells::new(column))
+            .try_collect()?;
+        let (mut lines, mut buffer) = (Vec::new(), String::new());
+        for row in 0..batch.num_rows() {
+            for cells in &columns {
+                match cells.get(row, &mut buffer)? {
+                    Some(number) if cells.is_number() => lines.extend_from_slice(number.as_bytes()),
+                    Some(text) => self.push_text(text, &mut lines),
+                    None => {}
+                }
+                lines.push(self.delimiter);
+            }
+            end_line(&mut lines);
+        }
+        Ok(out.write_all(&lines)?)
+    }
+
+    /// Empty text is quoted, to tell it from NULL.
+    fn push_text(&self, text: &str, line: &mut Vec<u8>) {
+        let is_formula = text.starts_with(['=', '+', '-', '@', '\t', '\r'])
+            && text.len() > 1
+            && text.parse::<f64>().is_err();
+        let guard: &[u8] = if is_formula && !self.raw { b"'" } else { b"" };
+        if text.is_empty()
+            || text
+                .bytes()
+                .any(|byte| byte == self.delimiter || b"\"\n\r".contains(&byte))
+        {
+            line.extend([b"\"", guard, text.replace('"', "\"\"").as_bytes(), b"\""].concat());
+        } else {
+            line.extend_from_slice(guard);
+            line.extend_from_slice(text.as_bytes());
+        }
+    }
+}
+
+fn end_line(line: &mut [u8]) {
+    if let Some(last_delimiter) = line.last_mut() {
+        *last_delimiter = b'\n';
+    }
+}
+
+/// One object to a line. JSON has no NaN or infinity, so those are strings.
+pub(super) fn write_json(
+    schema: &Schema,
+    batch: &RecordBatch,
+    is_first: bool,
+    out: &mut dyn Write,
+) -> Result<()> {
+    let options = EncoderOptions::default().with_explicit_nulls(true);
+    let mut columns = Vec::new();
+    for (field, column) in schema.fields().iter().zip(batch.columns()) {
+        let nested = field
+            .data_type()
+            .is_nested()
+            .then(|| make_encoder(field, column, &options))
+            .transpose()?;
+        columns.push((
+            format!("{}:", serde_json::Value::from(field.name().as_str())),
+            column,
+            Cells::new(column)?,
+            nested,
+        ));
+    }
+    let (mut json, mut buffer) = (Vec::new(), String::new());
+    for row in 0..batch.num_rows() {
+        json.extend_from_slice(if is_first && row == 0 { b"{" } else { b",\n{" });
+        for (index, (key, column, cells, nested)) in columns.iter_mut().enumerate() {
+            json.extend_from_slice(if index == 0 { b"" } else { b"," });
+            json.extend_from_slice(key.as_bytes());
+            match (cells.get(row, &mut buffer)?, nested) {
+                (None, _) => json.extend_from_slice(b"null"),
+                (_, Some(nested)) => nested.encode(row, &mut json),
+                (Some(number), _)
+                    if cells.is_number() && number.ends_with(|c: char| c.is_ascii_digit()) =>
+                {
+                    json.extend_from_slice(number.as_bytes())
+                }
+                _ if *column.data_type() == DataType::Boolean => {
+                    write!(json, "{}", column.as_boolean().value(row))?
+                }
+                (Some(text), _) => {
+                    serde_json::to_writer(&mut json, text).map_err(std::io::Error::from)?
+                }
+            }
+        }
+        json.push(b'}');
+    }
+    Ok(out.write_all(&json)?)
+}

@@ -1,0 +1,181 @@
+//! From a parse tree to a logical plan, and from that to a stream of rows as a client sees them.
+
+use std::sync::Arc;
+
+use arrow::array::{RecordBatch, RecordBatchOptions};
+use arrow::datatypes::{DataType, Schema, SchemaRef};
+use datafusion::catalog::SchemaProvider;
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::execution::{FunctionRegistry, SendableRecordBatchStream, SessionState};
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
+use datafusion::physical_plan::execute_stream;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::sql::parser::Statement as DfStatement;
+use datafusion::sql::sqlparser::ast::{self, Query};
+use futures::StreamExt;
+use futures::future::BoxFuture;
+
+use crate::catalog::{Catalog, DATABASE, SCHEMA};
+use crate::sql::{self, visible_name};
+use crate::{Error, ErrorKind, Result, figure};
+
+/// Plans one statement against one snapshot.
+pub(crate) struct Planning {
+    pub state: SessionState,
+    pub catalog: Arc<Catalog>,
+}
+
+pub(crate) fn query_statement(query: Box<Query>) -> DfStatement {
+    DfStatement::Statement(Box::new(ast::Statement::Query(query)))
+}
+
+impl Planning {
+    pub async fn plan(&self, statement: DfStatement) -> Result<LogicalPlan> {
+        self.plan_within(statement, &[]).await
+    }
+
+    /// Plans something that must only read.
+    pub async fn plan_read(&self, statement: DfStatement) -> Result<LogicalPlan> {
+        let plan = self.plan(statement).await?;
+        plan.apply_with_subqueries(|node| match node {
+            LogicalPlan::Ddl(_)
+            | LogicalPlan::Dml(_)
+            | LogicalPlan::Copy(_)
+            | LogicalPlan::Statement(_) => {
+                Err(Error::new(ErrorKind::Unsupported, "only a query can stand here").into())
+            }
+            _ => Ok(TreeNodeRecursion::Continue),
+        })?;
+        Ok(plan)
+    }
+
+    /// `views` are those whose definitions are being planned, outermost first.
+    pub fn plan_within<'a>(
+        &'a self,
+        mut statement: DfStatement,
+        views: &'a [&'a str],
+    ) -> BoxFuture<'a, Result<LogicalPlan>> {
+        Box::pin(async move {
+            self.prepare(&mut statement, views.is_empty()).await?;
+            for table in self.state.resolve_table_references(&statement)? {
+                let table = table.resolve(DATABASE, SCHEMA);
+                if *table.schema == *SCHEMA
+                    && let Some(view) = self.catalog.view(&table.table)
+                {
+                    self.plan_view(&view, views).await?;
+                } else if matches!(&*table.schema, "pg_catalog" | "information_schema")
+                    || table.table.starts_with("pg_")
+                {
+                    self.plan_all_views().await;
+                }
+            }
+            self.state
+                .statement_to_plan(statement)
+                .await
+                .map_err(|error| self.with_suggestion(error.into()))
+        })
+    }
+
+    /// Everything that happens to a parse tree before DataFusion sees it.
+    pub async fn prepare(&self, mut statement: &mut DfStatement, outermost: bool) -> Result<()> {
+        while let DfStatement::Explain(explain) = statement {
+            statement = &mut explain.statement;
+        }
+        let DfStatement::Statement(statement) = statement else {
+            return Err(
+                Error::new(ErrorKind::Unsupported, "this statement is not supported")
+                    .with_help("load files with tine ingest"),
+            );
+        };
+        figure::expand_queries(statement)?;
+        self.expand_typed_events(statement).await?;
+        sql::rewrite(statement, outermost);
+        Ok(())
+    }
+
+    fn with_suggestion(&self, error: Error) -> Error {
+        let name = error
+            .message
+            .strip_prefix("table 'tine.public.")
+            .and_then(|rest| rest.strip_suffix("' not found"));
+        let Some(name) = name else { return error };
+        let tables = self.catalog.table_names();
+        let unknown = Error::unknown(error.kind, "table", name, tables.iter().map(String::as_str));
+        let unknown = Error {
+            position: error.position,
+            ..unknown
+        };
+        match self.catalog.reading.snapshot().feeds.contains_key(name) {
+            true => unknown.with_help(format!(
+                "that is a feed: select FROM intervals, samples or events WHERE feed = '{name}'"
+            )),
+            false => unknown,
+        }
+    }
+
+    /// The columns that [`Self::run`] will give.
+    pub fn columns(&self, plan: LogicalPlan) -> Result<SchemaRef> {
+        let plan = self.for_clients(plan)?;
+        // Some rules need the values of parameters. No rule changes the type of a plain column.
+        let analyzed = self.state.analyzer().execute_and_check(
+            plan.clone(),
+            self.state.config_options(),
+            |_, _| (),
+        );
+        Ok(visible_schema(analyzed.unwrap_or(plan).schema().as_arrow()))
+    }
+
+    pub async fn run(&self, plan: LogicalPlan) -> Result<SendableRecordBatchStream> {
+        let physical = self
+            .state
+            .create_physical_plan(&self.for_clients(plan)?)
+            .await?;
+        let schema = visible_schema(&physical.schema());
+        let batches = execute_stream(physical, self.state.task_ctx())?;
+        let renamed = Arc::clone(&schema);
+        let batches = batches.map(move |batch| {
+            let (_, columns, rows) = batch?.into_parts();
+            let options = RecordBatchOptions::new().with_row_count(Some(rows));
+            Ok(RecordBatch::try_new_with_options(
+                Arc::clone(&renamed),
+                columns,
+                &options,
+            )?)
+        });
+        Ok(Box::pin(RecordBatchStreamAdapter::new(schema, batches)))
+    }
+
+    /// `args -> 'key'` is a union, which no client reads; it leaves as JSON text.
+    fn for_clients(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
+        let schema = Arc::clone(plan.schema());
+        let is_union = |data_type: &DataType| matches!(data_type, DataType::Union(..));
+        if !schema
+            .fields()
+            .iter()
+            .any(|field| is_union(field.data_type()))
+        {
+            return Ok(plan);
+        }
+        let to_text = self.state.udf("json_union_to_text")?;
+        let columns = schema
+            .iter()
+            .map(|(table, field)| match Expr::from((table, field)) {
+                column if is_union(field.data_type()) => {
+                    to_text.call(vec![column]).alias(field.name())
+                }
+                column => column,
+            });
+        Ok(LogicalPlanBuilder::new(plan).project(columns)?.build()?)
+    }
+}
+
+fn visible_schema(schema: &Schema) -> SchemaRef {
+    let fields = schema.fields().iter().map(|field| {
+        field
+            .as_ref()
+            .clone()
+            .with_name(visible_name(field.name()))
+            .with_nullable(true)
+    });
+    Arc::new(Schema::new(fields.collect::<Vec<_>>()))
+}

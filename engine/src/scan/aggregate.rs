@@ -1,0 +1,289 @@
+//! The first phase of a `GROUP BY` straight over a trace table.
+//!
+//! It stands for DataFusion's partial aggregate and uses the same accumulators, but has the scan
+//! leave text keys interned and finds groups by [`assign_groups`]. It holds a bounded number of
+//! groups; the final phase, which can spill, merges what it lets go.
+
+use std::fmt;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, RecordBatch};
+use arrow::datatypes::SchemaRef;
+use datafusion::common::Result;
+use datafusion::common::config::ConfigOptions;
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::execution::memory_pool::MemoryConsumer;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::logical_expr::{EmitTo, GroupsAccumulator};
+use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
+use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_expr::utils::collect_columns;
+use datafusion::physical_expr::{EquivalenceProperties, Partitioning, PhysicalExpr};
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::aggregates::group_values::{GroupValues, new_group_values};
+use datafusion::physical_plan::aggregates::order::GroupOrdering;
+use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
+use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::{
+    DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, PlanProperties,
+};
+use futures::StreamExt;
+use itertools::Itertools;
+
+use super::exec::TraceScanExec;
+use super::group_codes::assign_groups;
+
+/// More would leave the final phase less to merge, and fall out of the CPU's cache.
+const MOST_GROUPS: usize = 1 << 16;
+
+type Expression = Arc<dyn PhysicalExpr>;
+
+#[derive(Debug)]
+pub(crate) struct AggregateOnCodes;
+
+impl PhysicalOptimizerRule for AggregateOnCodes {
+    fn optimize(
+        &self,
+        plan: Arc<dyn ExecutionPlan>,
+        _: &ConfigOptions,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let rewritten = plan.transform_up(|plan| {
+            Ok(
+                match plan
+                    .downcast_ref()
+                    .and_then(TraceAggregateExec::standing_for)
+                {
+                    Some(ours) => Transformed::yes(Arc::new(ours) as _),
+                    None => Transformed::no(plan),
+                },
+            )
+        })?;
+        Ok(rewritten.data)
+    }
+
+    fn name(&self) -> &str {
+        "AggregateOnCodes"
+    }
+
+    fn schema_check(&self) -> bool {
+        true
+    }
+}
+
+#[derive(Clone, Debug)]
+struct TraceAggregateExec {
+    input: Arc<dyn ExecutionPlan>,
+    keys: Vec<Expression>,
+    aggregates: Vec<(Arc<AggregateFunctionExpr>, Option<Expression>)>,
+    properties: Arc<PlanProperties>,
+}
+
+impl TraceAggregateExec {
+    fn standing_for(partial: &AggregateExec) -> Option<Self> {
+        let scan = partial.input().downcast_ref::<TraceScanExec>()?;
+        let is_plain = |aggregate: &Arc<AggregateFunctionExpr>| {
+            aggregate.groups_accumulator_supported() && aggregate.order_bys().is_empty()
+        };
+        let keys = partial.group_expr().input_exprs();
+        if *partial.mode() != AggregateMode::Partial
+            || keys.is_empty()
+            || partial.group_expr().has_grouping_set()
+            || partial.limit_options().is_some()
+            || !partial.aggr_expr().iter().all(is_plain)
+        {
+            return None;
+        }
+        // Only a column that is a key and nothing else may change its type.
+        let computed_keys = keys.iter().filter(|key| !key.is::<Column>()).cloned();
+        let arguments = partial
+            .aggr_expr()
+            .iter()
+            .flat_map(|aggregate| aggregate.expressions());
+        let others = computed_keys
+            .chain(arguments)
+            .chain(partial.filter_expr().iter().flatten().cloned());
+        let used_otherwise = others.flat_map(|expr| collect_columns(&expr)).collect_vec();
+        let bare_keys = keys.iter().filter_map(|key| key.downcast_ref::<Column>());
+        let interned = bare_keys
+            .filter(|key| !used_otherwise.contains(key))
+            .map(Column::index)
+            .collect_vec();
+
+        let input: Arc<dyn ExecutionPlan> = Arc::new(scan.keeping_interned(&interned));
+        Some(Self {
+            properties: properties(partial.schema(), &input),
+            input,
+            keys,
+            aggregates: partial
+                .aggr_expr()
+                .iter()
+                .cloned()
+                .zip(partial.filter_expr().iter().cloned())
+                .collect(),
+        })
+    }
+
+    fn start(&self) -> Result<Groups> {
+        let keys = self.schema().project(&(0..self.keys.len()).collect_vec())?;
+        let accumulators = self
+            .aggregates
+            .iter()
+            .map(|(aggregate, _)| aggregate.create_groups_accumulator());
+        Ok(Groups {
+            keys: new_group_values(Arc::new(keys), &GroupOrdering::None)?,
+            accumulators: accumulators.try_collect()?,
+            row_groups: Vec::new(),
+        })
+    }
+
+    fn update(&self, groups: &mut Groups, batch: &RecordBatch) -> Result<()> {
+        let evaluate = |expr: &Expression| expr.evaluate(batch)?.into_array(batch.num_rows());
+        let keys: Vec<_> = self.keys.iter().map(evaluate).try_collect()?;
+        assign_groups(&keys, groups.keys.as_mut(), &mut groups.row_groups)?;
+        for ((aggregate, filter), accumulator) in
+            self.aggregates.iter().zip(&mut groups.accumulators)
+        {
+            let filter = filter.as_ref().map(evaluate).transpose()?;
+            let filter = filter.as_ref().map(|filter| filter.as_boolean());
+            // An argument must not fail on rows that its FILTER leaves out.
+            let argument = |expr: &Expression| match filter {
+                Some(filter) => expr
+                    .evaluate_selection(batch, filter)?
+                    .into_array(batch.num_rows()),
+                None => evaluate(expr),
+            };
+            let arguments: Vec<_> = aggregate.expressions().iter().map(argument).try_collect()?;
+            accumulator.update_batch(&arguments, &groups.row_groups, filter, groups.keys.len())?;
+        }
+        Ok(())
+    }
+}
+
+struct Groups {
+    keys: Box<dyn GroupValues>,
+    accumulators: Vec<Box<dyn GroupsAccumulator>>,
+    row_groups: Vec<usize>,
+}
+
+impl Groups {
+    fn bytes(&self) -> usize {
+        self.keys.size()
+            + self
+                .accumulators
+                .iter()
+                .map(|accumulator| accumulator.size())
+                .sum::<usize>()
+    }
+
+    fn into_states(mut self, schema: SchemaRef) -> Result<RecordBatch> {
+        let mut columns: Vec<ArrayRef> = self.keys.emit(EmitTo::All)?;
+        for accumulator in &mut self.accumulators {
+            columns.extend(accumulator.state(EmitTo::All)?);
+        }
+        Ok(RecordBatch::try_new(schema, columns)?)
+    }
+}
+
+fn properties(schema: SchemaRef, input: &Arc<dyn ExecutionPlan>) -> Arc<PlanProperties> {
+    let partitioning =
+        Partitioning::UnknownPartitioning(input.output_partitioning().partition_count());
+    let equivalences = EquivalenceProperties::new(schema);
+    Arc::new(PlanProperties::new(
+        equivalences,
+        partitioning,
+        EmissionType::Final,
+        Boundedness::Bounded,
+    ))
+}
+
+impl DisplayAs for TraceAggregateExec {
+    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
+        let aggregates = self
+            .aggregates
+            .iter()
+            .map(|(aggregate, _)| aggregate.name())
+            .join(", ");
+        write!(
+            f,
+            "TraceAggregateExec: gby=[{}], aggr=[{aggregates}]",
+            self.keys.iter().join(", ")
+        )
+    }
+}
+
+impl ExecutionPlan for TraceAggregateExec {
+    fn name(&self) -> &str {
+        "TraceAggregateExec"
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        &self.properties
+    }
+
+    fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
+        vec![&self.input]
+    }
+
+    fn benefits_from_input_partitioning(&self) -> Vec<bool> {
+        vec![false]
+    }
+
+    fn apply_expressions(
+        &self,
+        visit: &mut dyn FnMut(&Expression) -> Result<TreeNodeRecursion>,
+    ) -> Result<TreeNodeRecursion> {
+        let used = self.aggregates.iter().flat_map(|(aggregate, filter)| {
+            aggregate.expressions().into_iter().chain(filter.clone())
+        });
+        for expr in self.keys.iter().cloned().chain(used) {
+            if visit(&expr)? == TreeNodeRecursion::Stop {
+                return Ok(TreeNodeRecursion::Stop);
+            }
+        }
+        Ok(TreeNodeRecursion::Continue)
+    }
+
+    fn with_new_children(
+        self: Arc<Self>,
+        mut children: Vec<Arc<dyn ExecutionPlan>>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let input = children.swap_remove(0);
+        let properties = properties(self.schema(), &input);
+        Ok(Arc::new(Self {
+            input,
+            properties,
+            ..Self::clone(&self)
+        }))
+    }
+
+    fn execute(
+        &self,
+        partition: usize,
+        context: Arc<TaskContext>,
+    ) -> Result<SendableRecordBatchStream> {
+        let memory = MemoryConsumer::new("GROUP BY")
+            .with_can_spill(true)
+            .register(context.memory_pool());
+        let mut input = self.input.execute(partition, context)?;
+        let node = self.clone();
+        let states = async_stream::try_stream! {
+            let mut groups = node.start()?;
+            while let Some(batch) = input.next().await {
+                node.update(&mut groups, &batch?)?;
+                if groups.keys.len() >= MOST_GROUPS || memory.try_resize(groups.bytes()).is_err() {
+                    let full = std::mem::replace(&mut groups, node.start()?);
+                    memory.free();
+                    yield full.into_states(node.schema())?;
+                }
+            }
+            if !groups.keys.is_empty() {
+                yield groups.into_states(node.schema())?;
+            }
+        };
+        Ok(Box::pin(RecordBatchStreamAdapter::new(
+            self.schema(),
+            states,
+        )))
+    }
+}

@@ -1,0 +1,220 @@
+//! Decides from a manifest whether no row, some rows or all rows of a block pass a filter.
+//!
+//! A filter on `name` alone is tried on the feed's list of names, and one on `feed`, `feedlet`
+//! and `thread` on its list of feedlets, so any such predicate prunes. Comparisons of `ts`,
+//! `dur`, `ts + dur` and `time` are tried on the block's ranges. "All rows" matters as much as
+//! "none": the filter's columns are then not read.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, Int64Array, StringViewArray};
+use arrow::datatypes::{DataType, Schema, TimeUnit};
+use datafusion::catalog::Session;
+use datafusion::common::ScalarValue;
+use datafusion::logical_expr::{BinaryExpr, Expr, Operator};
+use tine_store::{Block, NameSet};
+
+use super::read::{FeedScan, Predicate, repeated_text};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Verdict {
+    Never,
+    Maybe,
+    Always,
+}
+
+impl Verdict {
+    fn of(any: bool, all: bool) -> Self {
+        match (any, all) {
+            (false, _) => Self::Never,
+            (true, false) => Self::Maybe,
+            (true, true) => Self::Always,
+        }
+    }
+}
+
+pub(super) enum BlockTest {
+    And(Box<Self>, Box<Self>),
+    Or(Box<Self>, Box<Self>),
+    Compare(Term, Operator, Term),
+    Names(Predicate),
+    Feedlets(Predicate),
+    Unknown,
+}
+
+pub(super) enum Term {
+    Constant(i128),
+    Ts,
+    Dur,
+    End,
+    Time,
+    Sum(Box<Self>, Box<Self>),
+    Difference(Box<Self>, Box<Self>),
+}
+
+type Bound<'a> = Box<dyn Fn(&Block) -> Verdict + 'a>;
+
+impl BlockTest {
+    pub fn new(filter: &Expr, schema: &Schema, session: &dyn Session) -> Self {
+        let columns = filter.column_refs();
+        let only = |allowed: &[&str]| {
+            columns
+                .iter()
+                .all(|column| allowed.contains(&column.name.as_str()))
+        };
+        let predicate = || Predicate::new(filter, schema, session);
+        if columns.is_empty() {
+            return Self::Unknown;
+        } else if only(&["name"]) {
+            return predicate().map_or(Self::Unknown, Self::Names);
+        } else if only(&["feed", "feedlet", "thread"]) && schema.index_of("feedlet").is_ok() {
+            return predicate().map_or(Self::Unknown, Self::Feedlets);
+        }
+        let Expr::BinaryExpr(BinaryExpr { left, op, right }) = filter else {
+            return Self::Unknown;
+        };
+        let test = |side| Box::new(Self::new(side, schema, session));
+        match (op, Term::new(left), Term::new(right)) {
+            (Operator::And, ..) => Self::And(test(left), test(right)),
+            (Operator::Or, ..) => Self::Or(test(left), test(right)),
+            (_, Some(left), Some(right)) => Self::Compare(left, *op, right),
+            _ => Self::Unknown,
+        }
+    }
+
+    /// The test for one feed's blocks. A predicate that fails on some listed name or feedlet
+    /// decides nothing, since the rows that reach it may not have that one.
+    pub fn bind<'a>(&'a self, feed: &FeedScan) -> Bound<'a> {
+        let undecided = || -> Bound { Box::new(|_| Verdict::Maybe) };
+        match self {
+            Self::And(left, right) => {
+                let (left, right) = (left.bind(feed), right.bind(feed));
+                Box::new(move |block| left(block).min(right(block)))
+            }
+            Self::Or(left, right) => {
+                let (left, right) = (left.bind(feed), right.bind(feed));
+                Box::new(move |block| left(block).max(right(block)))
+            }
+            Self::Compare(left, op, right) => {
+                let offsets = (feed.entry.clock_offset, feed.time_offset());
+                Box::new(move |block| {
+                    compare(left.range(block, offsets), *op, right.range(block, offsets))
+                })
+            }
+            Self::Names(predicate) => by_name(predicate, feed).unwrap_or_else(undecided),
+            Self::Feedlets(predicate) => by_feedlet(predicate, feed).unwrap_or_else(undecided),
+            Self::Unknown => undecided(),
+        }
+    }
+}
+
+fn by_name(predicate: &Predicate, feed: &FeedScan) -> Option<Bound<'static>> {
+    let names = &feed.stored.names;
+    let column = Arc::new(StringViewArray::from_iter_values(names));
+    let passes = predicate.test(vec![column], names.len(), None).ok()?;
+    let certain = NameSet::of(passes.set_indices());
+    let possible = NameSet {
+        others: true,
+        ..certain.clone()
+    };
+    Some(Box::new(move |block| {
+        Verdict::of(
+            block.names.intersects(&possible),
+            block.names.is_subset(&certain),
+        )
+    }))
+}
+
+fn by_feedlet(predicate: &Predicate, feed: &FeedScan) -> Option<Bound<'static>> {
+    let count = feed.threads().len();
+    let columns = predicate.schema().fields().iter().map(|field| -> ArrayRef {
+        match field.name().as_str() {
+            "feed" => repeated_text(&feed.entry.name, count),
+            "feedlet" => Arc::new(Int64Array::from_iter_values(0..count as i64)),
+            _ => Arc::clone(feed.threads()),
+        }
+    });
+    let passes = predicate.test(columns.collect(), count, None).ok()?;
+    Some(Box::new(move |block| {
+        let (first, last) = (block.feedlet.0 as usize, block.feedlet.1 as usize);
+        let passing = passes.slice(first, last + 1 - first).count_set_bits();
+        Verdict::of(passing > 0, passing == last + 1 - first)
+    }))
+}
+
+fn compare(left: (i128, i128), op: Operator, right: (i128, i128)) -> Verdict {
+    let meet = left.0 <= right.1 && right.0 <= left.1;
+    let same_value = left.0 == left.1 && left == right;
+    match op {
+        Operator::Lt => Verdict::of(left.0 < right.1, left.1 < right.0),
+        Operator::LtEq => Verdict::of(left.0 <= right.1, left.1 <= right.0),
+        Operator::Gt => compare(right, Operator::Lt, left),
+        Operator::GtEq => compare(right, Operator::LtEq, left),
+        Operator::Eq => Verdict::of(meet, same_value),
+        Operator::NotEq => Verdict::of(!same_value, !meet),
+        _ => Verdict::Maybe,
+    }
+}
+
+impl Term {
+    fn new(expr: &Expr) -> Option<Self> {
+        Some(match expr {
+            Expr::Column(column) => match column.name.as_str() {
+                "ts" => Self::Ts,
+                "dur" => Self::Dur,
+                "time" => Self::Time,
+                _ => return None,
+            },
+            Expr::Literal(
+                ScalarValue::Int64(value) | ScalarValue::TimestampNanosecond(value, _),
+                _,
+            ) => Self::Constant((*value)?.into()),
+            Expr::Literal(ScalarValue::Decimal128(value, _, 0), _) => {
+                Self::Constant(i64::try_from((*value)?).ok()?.into())
+            }
+            Expr::Cast(cast) => match (cast.field.data_type(), Self::new(&cast.expr)?) {
+                (DataType::Timestamp(TimeUnit::Nanosecond, Some(_)), Self::Time) => Self::Time,
+                (DataType::Decimal128(20.., 0), term) if !matches!(term, Self::Time) => term,
+                _ => return None,
+            },
+            Expr::BinaryExpr(binary) => match (
+                Self::new(&binary.left)?,
+                binary.op,
+                Self::new(&binary.right)?,
+            ) {
+                (Self::Time, ..) | (.., Self::Time) => return None,
+                (Self::Ts, Operator::Plus, Self::Dur) | (Self::Dur, Operator::Plus, Self::Ts) => {
+                    Self::End
+                }
+                (left, Operator::Plus, right) => Self::Sum(left.into(), right.into()),
+                (left, Operator::Minus, right) => Self::Difference(left.into(), right.into()),
+                _ => return None,
+            },
+            _ => return None,
+        })
+    }
+
+    fn range(&self, block: &Block, offsets @ (ts_offset, time_offset): (i64, i64)) -> (i128, i128) {
+        let shifted = |(low, high): (i64, i64), by: i64| {
+            (
+                i128::from(low) + i128::from(by),
+                i128::from(high) + i128::from(by),
+            )
+        };
+        match self {
+            Self::Constant(value) => (*value, *value),
+            Self::Ts => shifted(block.ts, ts_offset),
+            Self::Dur => shifted(block.dur, 0),
+            Self::End => shifted(block.end, ts_offset),
+            Self::Time => shifted(block.ts, time_offset),
+            Self::Sum(left, right) => {
+                let (left, right) = (left.range(block, offsets), right.range(block, offsets));
+                (left.0 + right.0, left.1 + right.1)
+            }
+            Self::Difference(left, right) => {
+                let (left, right) = (left.range(block, offsets), right.range(block, offsets));
+                (left.0 - right.1, left.1 - right.0)
+            }
+        }
+    }
+}

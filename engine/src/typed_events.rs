@@ -1,0 +1,203 @@
+//! `typed_events('Order' [, feed => 'run'])`: the events of one type, with a typed column for
+//! each attribute. It stands for a `SELECT` from `events` that casts each key of `args`.
+
+use std::collections::VecDeque;
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use arrow::array::AsArray;
+use datafusion::sql::sqlparser::ast::{
+    self, FunctionArg, FunctionArgExpr, Query, TableFactor, VisitMut, VisitorMut,
+};
+use futures::TryStreamExt;
+use serde_json::Value;
+use tine_schema::Table;
+
+use crate::planning::{Planning, query_statement};
+use crate::sql::{constant_text, parse_query, table_call};
+use crate::{Error, ErrorKind, Result, feeds};
+
+/// Where a trace declares no attributes, they are read off this many events.
+const EVENTS_TO_INFER_FROM: usize = 10_000;
+
+const MOST_ATTRIBUTES: usize = 1000;
+
+struct Calls<F>(F);
+
+impl<F: FnMut(&mut TableFactor, Vec<FunctionArg>)> VisitorMut for Calls<F> {
+    type Break = std::convert::Infallible;
+
+    fn post_visit_table_factor(&mut self, table: &mut TableFactor) -> ControlFlow<Self::Break> {
+        if let Some(args) = table_call(table, "typed_events").cloned() {
+            self.0(table, args);
+        }
+        ControlFlow::Continue(())
+    }
+}
+
+fn quoted(text: &str, quote: &str) -> String {
+    format!("{quote}{}{quote}", text.replace(quote, &quote.repeat(2)))
+}
+
+/// Attributes by name, in order of appearance, each with a type that holds all its values.
+#[derive(Default)]
+struct Attributes(Vec<(String, String)>);
+
+impl Attributes {
+    fn add(&mut self, name: &str, sql_type: &str) {
+        const WIDENING: [&str; 3] = ["integer", "bigint", "double precision"];
+        let rank = |sql_type: &str| WIDENING.iter().position(|known| *known == sql_type);
+        match self.0.iter().position(|(known, _)| known == name) {
+            None if self.0.len() < MOST_ATTRIBUTES => {
+                self.0.push((name.to_owned(), sql_type.to_owned()))
+            }
+            Some(index) if self.0[index].1 != sql_type => {
+                let ranks = rank(&self.0[index].1).zip(rank(sql_type));
+                self.0[index].1 = ranks.map_or("text", |(a, b)| WIDENING[a.max(b)]).to_owned();
+            }
+            _ => {}
+        }
+    }
+}
+
+impl Planning {
+    pub async fn expand_typed_events(&self, statement: &mut ast::Statement) -> Result<()> {
+        let mut calls = Vec::new();
+        let ControlFlow::Continue(()) =
+            statement.visit(&mut Calls(|_: &mut _, args| calls.push(args)));
+        if calls.is_empty() {
+            return Ok(());
+        }
+        let mut queries = VecDeque::new();
+        for args in calls {
+            queries.push_back(self.typed_events(&args).await?);
+        }
+        let ControlFlow::Continue(()) =
+            statement.visit(&mut Calls(|table: &mut TableFactor, _| {
+                if let (TableFactor::Table { alias, .. }, Some(subquery)) =
+                    (&mut *table, queries.pop_front())
+                {
+                    *table = TableFactor::Derived {
+                        lateral: false,
+                        subquery,
+                        alias: alias.take(),
+                        sample: None,
+                    };
+                }
+            }));
+        Ok(())
+    }
+
+    async fn typed_events(&self, args: &[FunctionArg]) -> Result<Box<Query>> {
+        let texts = args.iter().enumerate().map(|(index, arg)| match arg {
+            FunctionArg::Unnamed(FunctionArgExpr::Expr(value)) => constant_text(value),
+            FunctionArg::ExprNamed {
+                name,
+                arg: FunctionArgExpr::Expr(value),
+                ..
+            } if index == 1 && constant_text(name)? == "feed" => constant_text(value),
+            _ => None,
+        });
+        let texts = texts
+            .collect::<Option<Vec<_>>>()
+            .filter(|texts| matches!(texts.len(), 1 | 2))
+            .ok_or_else(|| {
+                Error::new(
+                    ErrorKind::InvalidQuery,
+                    "typed_events takes the name of an event type, and perhaps a feed",
+                )
+                .with_help("write typed_events('Order', feed => 'run')")
+            })?;
+        let (name, feed) = (&texts[0], texts.get(1));
+        let of_feed = feed
+            .map(|feed| format!(" AND feed = {}", quoted(feed, "'")))
+            .unwrap_or_default();
+        let rows = format!("public.events WHERE name = {}{of_feed}", quoted(name, "'"));
+
+        let attributes = self.attributes(name, feed, &rows).await?;
+        let mut columns = ["feed", "feedlet", "thread", "ts", "time", "seq", "name"]
+            .map(str::to_owned)
+            .to_vec();
+        let mut list = columns.join(", ");
+        for (key, sql_type) in attributes.0 {
+            let mut column = key
+                .to_lowercase()
+                .replace(|c: char| !c.is_alphanumeric(), "_");
+            while column.is_empty() || columns.contains(&column) {
+                column.push('_');
+            }
+            list += &format!(
+                ", (args ->> {})::{sql_type} AS {}",
+                quoted(&key, "'"),
+                quoted(&column, "\"")
+            );
+            columns.push(column);
+        }
+        parse_query(&format!("SELECT {list} FROM {rows}"))
+    }
+
+    async fn attributes(
+        &self,
+        name: &str,
+        feed: Option<&String>,
+        rows: &str,
+    ) -> Result<Attributes> {
+        let snapshot = self.catalog.reading.snapshot();
+        let feeds: Vec<_> = match feed {
+            Some(feed) => vec![Arc::new(feeds::find(&snapshot, feed)?.clone())],
+            None => snapshot.feeds.values().cloned().collect(),
+        };
+        let manifests = self.catalog.reading.manifests(&feeds).await?;
+        let declared = manifests
+            .iter()
+            .flat_map(|manifest| &manifest.description.event_types);
+        let declared: Vec<_> = declared.filter(|declared| declared.name == name).collect();
+        let mut attributes = Attributes::default();
+        for attribute in declared.iter().flat_map(|declared| &declared.attributes) {
+            attributes.add(&attribute.name, &attribute.sql_type);
+        }
+        if !attributes.0.is_empty() {
+            return Ok(attributes);
+        }
+
+        let sample = parse_query(&format!(
+            "SELECT args FROM {rows} LIMIT {EVENTS_TO_INFER_FROM}"
+        ))?;
+        let batches: Vec<_> = self
+            .run(self.plan(query_statement(sample)).await?)
+            .await?
+            .try_collect()
+            .await?;
+        if declared.is_empty() && batches.iter().all(|batch| batch.num_rows() == 0) {
+            let known = manifests
+                .iter()
+                .filter_map(|manifest| manifest.tables.get(&Table::Events))
+                .flat_map(|events| &events.names);
+            return Err(Error::unknown(
+                ErrorKind::UndefinedObject,
+                "event type",
+                name,
+                known.map(String::as_str),
+            ));
+        }
+        let objects = batches
+            .iter()
+            .flat_map(|batch| batch.column(0).as_string_view().iter().flatten());
+        for object in
+            objects.filter_map(|json| serde_json::from_str::<serde_json::Map<_, _>>(json).ok())
+        {
+            for (key, value) in object {
+                match value {
+                    Value::Null => {}
+                    Value::Bool(_) => attributes.add(&key, "boolean"),
+                    Value::Number(number) if number.is_i64() => attributes.add(&key, "bigint"),
+                    Value::Number(number) if number.is_f64() => {
+                        attributes.add(&key, "double precision")
+                    }
+                    _ => attributes.add(&key, "text"),
+                }
+            }
+        }
+        Ok(attributes)
+    }
+}
