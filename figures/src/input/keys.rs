@@ -93,7 +93,9 @@ impl Level {
     fn refine(&mut self, texts: &StringViewArray, ids: &mut [u32]) {
         let views = texts.views();
         let uniform = texts.null_count() == 0
-            && views.iter().all(|view| *view == views[0])
+            && views
+                .chunks(64)
+                .all(|some| some.iter().fold(0, |odd, view| odd | (view ^ views[0])) == 0)
             && ids.iter().fold(true, |same, id| same & (*id == ids[0]));
         if uniform {
             let id = self.intern(ids[0], texts.value(0));

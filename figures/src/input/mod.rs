@@ -7,7 +7,7 @@ mod wide;
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, SchemaRef};
 
-pub(crate) use chunk::{Chunk, Row};
+pub(crate) use chunk::{Chunk, Run, Sorter};
 pub(crate) use keys::{Key, Keys};
 pub(crate) use wide::Unpivoted;
 

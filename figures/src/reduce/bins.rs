@@ -1,8 +1,10 @@
 //! Counts values in fine cells, and then in bins with round edges.
 
+use std::f64::consts::LOG10_E;
+
 use super::grid::{Decimal, Grid, Ruler};
-use super::{Summary, is_drawable};
-use crate::input::Row;
+use super::{Summary, Tally, is_drawable};
+use crate::input::Run;
 use crate::layout::axis::Scale;
 use crate::layout::units;
 
@@ -22,24 +24,34 @@ impl Counts {
         }
     }
 
-    #[inline(always)]
-    pub fn add_value(&mut self, value: f64) {
-        if is_drawable(value, self.log) {
-            *self.grid.cell(if self.log { value.log10() } else { value }) += 1;
-        }
-    }
-
     pub fn total(&self) -> u64 {
         self.grid.cells().map(|(_, count)| count).sum()
     }
 }
 
 impl Summary for Counts {
-    #[inline(always)]
-    fn add(&mut self, row: Row) {
-        if let Some(value) = row.value {
-            self.add_value(value);
+    fn add(&mut self, run: Run, tally: &Tally) {
+        let values = run.value.unwrap_or(&[]);
+        if !self.log && tally.not_finite == 0 {
+            return self.grid.count(values, tally.least, tally.peak);
         }
+        // Twice as fast as `log10`. The nudge keeps a power of ten from falling below its edge.
+        let place = |&value: &f64| {
+            if self.log {
+                value.ln() * LOG10_E + 1e-13
+            } else {
+                value
+            }
+        };
+        let drawable = values.iter().filter(|&&value| is_drawable(value, self.log));
+        let mut places = Vec::with_capacity(values.len());
+        places.extend(drawable.map(place));
+        let tally = Tally::of(Run {
+            len: places.len(),
+            value: Some(&places),
+            ..Run::default()
+        });
+        self.grid.count(&places, tally.least, tally.peak);
     }
 
     fn merge(&mut self, later: Self) {
@@ -148,7 +160,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::reduce::testing::{in_partitions, seeded};
+    use crate::reduce::testing::{in_partitions, of_values, seeded};
 
     proptest! {
         #![proptest_config(seeded())]
@@ -165,8 +177,8 @@ mod tests {
             let values = numbers.iter().map(|&n| offset + f64::from(n) / scale);
             let values: Vec<_> = values.filter(|&value| !log || value > 0.0).collect();
             prop_assume!(!values.is_empty());
-            let rows: Vec<_> = values.iter().map(|&v| Row { value: Some(v), ..Row::default() }).collect();
-            let counts = in_partitions(&Counts::new(most, log), &rows, partition);
+            let rows = of_values(&values);
+            let counts = in_partitions(&Counts::new(most, log), rows, partition);
             let bins = Bins::new(&counts, most).unwrap();
             let expected: Vec<_> = (0..bins.len as i64)
                 .map(|bin| values.iter().filter(|&&v| bins.edge(bin) <= v && v < bins.edge(bin + 1)).count() as u64)

@@ -3,9 +3,9 @@
 //! An interval touches only the cells of its two ends, however long it is. The cells
 //! between get their time from a running count of open intervals at the end.
 
-use super::Summary;
 use super::grid::{Binary, Cell, Grid};
-use crate::input::Row;
+use super::{Summary, Tally};
+use crate::input::Run;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Ends {
@@ -17,6 +17,7 @@ pub(crate) struct Ends {
 }
 
 impl Cell for Ends {
+    #[inline(always)]
     fn merge(&mut self, later: Self) {
         self.starts += later.starts;
         self.ends += later.ends;
@@ -68,18 +69,42 @@ impl Busy {
 }
 
 impl Summary for Busy {
-    #[inline(always)]
-    fn add(&mut self, row: Row) {
-        let Some(ts) = row.ts else { return };
-        let dur = row.dur.unwrap_or(0);
-        let end = ts.saturating_add(dur);
-        let cell = self.0.cell(ts);
-        cell.starts += 1;
-        cell.balance -= i128::from(ts);
-        cell.longest = cell.longest.max(dur);
-        let cell = self.0.cell(end);
-        cell.ends += 1;
-        cell.balance += i128::from(end);
+    fn add(&mut self, run: Run, tally: &Tally) {
+        let Some(times) = run.ts.filter(|times| !times.is_empty()) else {
+            return;
+        };
+        self.0.cell(tally.end);
+        self.0.cell(tally.start);
+        let level = self.0.level();
+        // Intervals that lie within one cell are summed in registers until another cell comes up.
+        let (mut inside, mut anchor) = (Ends::default(), times[0]);
+        for (ts, dur) in run.intervals() {
+            let end = ts.saturating_add(dur);
+            if ((ts ^ anchor) | (end ^ anchor)) >> level == 0 {
+                inside.merge(Ends {
+                    starts: 1,
+                    ends: 1,
+                    balance: (end - ts).into(),
+                    longest: dur,
+                });
+                continue;
+            }
+            self.0.cell(anchor).merge(std::mem::take(&mut inside));
+            self.0.cell(ts).merge(Ends {
+                starts: 1,
+                ends: 0,
+                balance: -i128::from(ts),
+                longest: dur,
+            });
+            self.0.cell(end).merge(Ends {
+                starts: 0,
+                ends: 1,
+                balance: end.into(),
+                longest: 0,
+            });
+            anchor = end;
+        }
+        self.0.cell(anchor).merge(inside);
     }
 
     fn merge(&mut self, later: Self) {
@@ -93,7 +118,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::reduce::testing::{in_partitions, seeded};
+    use crate::reduce::testing::{in_partitions, of_intervals, seeded};
 
     proptest! {
         #![proptest_config(seeded())]
@@ -104,10 +129,9 @@ mod tests {
             intervals in vec((0..100_i64, 0..40_i64), 0..20),
             partition in 1..8_usize,
         ) {
-            let rows: Vec<_> = intervals.iter()
-                .map(|&(ts, dur)| Row { ts: Some(origin + ts), dur: Some(dur), ..Row::default() })
-                .collect();
-            let stretches: Vec<_> = in_partitions(&Busy::new(16), &rows, partition).stretches().collect();
+            let (ts, dur): (Vec<_>, Vec<_>) = intervals.iter().map(|&(ts, dur)| (origin + ts, dur)).unzip();
+            let rows = of_intervals(&ts, Some(&dur));
+            let stretches: Vec<_> = in_partitions(&Busy::new(16), rows, partition).stretches().collect();
             for stretch in &stretches {
                 let (start, end) = (stretch.start as i64 - origin, stretch.end as i64 - origin);
                 let inside = intervals.iter().map(|&(ts, dur)| (end.min(ts + dur) - start.max(ts)).max(0));
@@ -117,7 +141,7 @@ mod tests {
             }
             let busy: i128 = stretches.iter().map(|stretch| stretch.busy).sum();
             prop_assert_eq!(busy as i64, intervals.iter().map(|i| i.1).sum::<i64>());
-            prop_assert_eq!(stretches.iter().map(|s| s.starts).sum::<u64>(), rows.len() as u64);
+            prop_assert_eq!(stretches.iter().map(|s| s.starts).sum::<u64>(), rows.len as u64);
         }
     }
 }

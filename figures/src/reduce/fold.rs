@@ -3,8 +3,8 @@
 //! An interval is the time before its end less the time before its start, so it costs two
 //! updates however many strips it crosses. Positions are integers, which add in any order.
 
-use super::Summary;
-use crate::input::Row;
+use super::{Summary, Tally};
+use crate::input::Run;
 
 pub(crate) const CELLS: usize = 1024;
 /// The steps within a cell. An interval takes at least one, so that an instant shows.
@@ -50,6 +50,8 @@ struct RowTotal {
 pub(crate) struct Fold {
     strips: Strips,
     steps_per_ns: f64,
+    /// The row of the latest edge, which mostly saves a division for the next.
+    row: u64,
     cells: Vec<Edges>,
     rows: Vec<RowTotal>,
 }
@@ -67,6 +69,7 @@ impl Fold {
         Self {
             strips,
             steps_per_ns: STRIP_STEPS as f64 / strips.strip_ns,
+            row: 0,
             cells: vec![Edges::default(); strips.rows * CELLS],
             rows: vec![RowTotal::default(); strips.rows],
         }
@@ -81,12 +84,16 @@ impl Fold {
     #[inline(always)]
     fn edge(&mut self, position: u64, sign: i64) -> &mut RowTotal {
         let (strip, step) = (position / STRIP_STEPS, position % STRIP_STEPS);
-        let row = (strip / self.strips.per_row) as usize;
+        let per_row = self.strips.per_row;
+        if strip.wrapping_sub(self.row * per_row) >= per_row {
+            self.row = strip / per_row;
+        }
+        let row = self.row as usize;
         let cell = &mut self.cells[row * CELLS + (step / STEPS) as usize];
         cell.count += sign;
         cell.steps += sign * (step % STEPS) as i64;
         let total = &mut self.rows[row];
-        total.strips += sign * (strip % self.strips.per_row) as i64;
+        total.strips += sign * (strip - self.row * per_row) as i64;
         total
     }
 
@@ -118,21 +125,19 @@ impl Fold {
 }
 
 impl Summary for Fold {
-    #[inline(always)]
-    fn add(&mut self, row: Row) {
-        let Some(ts) = row.ts.filter(|&ts| ts >= self.strips.first_ts) else {
-            return;
-        };
-        let dur = row.dur.unwrap_or(0);
+    fn add(&mut self, run: Run, _: &Tally) {
         let limit = self.strips.rows as u64 * self.strips.per_row * STRIP_STEPS - 1;
-        let start = self.position(ts).min(limit - 1);
-        let end = self
-            .position(ts.saturating_add(dur))
-            .clamp(start + 1, limit);
-        self.edge(end, 1);
-        let total = self.edge(start, -1);
-        total.starts += 1;
-        total.longest = total.longest.max(dur);
+        let first_ts = self.strips.first_ts;
+        for (ts, dur) in run.intervals().filter(|&(ts, _)| ts >= first_ts) {
+            let start = self.position(ts).min(limit - 1);
+            let end = self
+                .position(ts.saturating_add(dur))
+                .clamp(start + 1, limit);
+            let total = self.edge(start, -1);
+            total.starts += 1;
+            total.longest = total.longest.max(dur);
+            self.edge(end, 1);
+        }
     }
 
     fn merge(&mut self, later: Self) {
@@ -154,7 +159,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::reduce::testing::{in_partitions, seeded};
+    use crate::reduce::testing::{in_partitions, of_intervals, seeded};
 
     proptest! {
         #![proptest_config(seeded())]
@@ -175,10 +180,10 @@ mod tests {
             for ns in intervals.iter().flat_map(|&(ts, dur)| ts..ts + dur) {
                 expected[ns / strip_ns / per_row][ns % strip_ns / 2] += 0.5;
             }
-            let input: Vec<_> = intervals.iter()
-                .map(|&(ts, dur)| Row { ts: Some(first_ts + ts as i64), dur: Some(dur as i64), ..Row::default() })
-                .collect();
-            let found = in_partitions(&Fold::new(strips), &input, partition).finish();
+            let (ts, dur): (Vec<_>, Vec<_>) =
+                intervals.iter().map(|&(ts, dur)| (first_ts + ts as i64, dur as i64)).unzip();
+            let input = of_intervals(&ts, Some(&dur));
+            let found = in_partitions(&Fold::new(strips), input, partition).finish();
             prop_assert!(found.iter().map(|row| &row.busy).eq(&expected));
         }
     }

@@ -5,6 +5,9 @@
 //! final grid depends only on the least and the greatest point, not on their order.
 
 use std::collections::VecDeque;
+use std::ops::Range;
+
+use multiversion::multiversion;
 
 pub(crate) trait Cell: Clone + Default {
     fn merge(&mut self, later: Self);
@@ -56,6 +59,17 @@ pub(crate) struct Decimal {
 }
 
 impl Decimal {
+    /// The cell of a point that is known to have one.
+    #[inline(always)]
+    fn near_index(&self, point: f64) -> i64 {
+        // Adding this leaves a float no bits for a fraction, which rounds it without a call.
+        const ROUNDER: f64 = 1.5 * (1_u64 << 52) as f64;
+        let shifted = point * self.inverse + ROUNDER;
+        let nearest = shifted - ROUNDER;
+        let index = shifted.to_bits().wrapping_sub(ROUNDER.to_bits()) as i64;
+        index - i64::from(self.edge(nearest) > point)
+    }
+
     #[inline(always)]
     pub fn edge(&self, index: f64) -> f64 {
         index * self.times / self.over
@@ -78,12 +92,7 @@ impl Ruler for Decimal {
 
     #[inline(always)]
     fn index(&self, point: f64) -> Option<i64> {
-        // Adding this leaves a float no bits for a fraction, which rounds it without a call.
-        const ROUNDER: f64 = 1.5 * (1_u64 << 52) as f64;
-        let shifted = point * self.inverse + ROUNDER;
-        let nearest = shifted - ROUNDER;
-        let index = shifted.to_bits().wrapping_sub(ROUNDER.to_bits()) as i64;
-        (nearest.abs() < 1e14).then(|| index - i64::from(self.edge(nearest) > point))
+        ((point * self.inverse).abs() < 1e14).then(|| self.near_index(point))
     }
 }
 
@@ -194,7 +203,47 @@ impl<C: Cell, R: Ruler> Grid<C, R> {
     }
 }
 
+impl Grid<u64, Decimal> {
+    /// Counts finite points, given the least and the greatest of them.
+    pub fn count(&mut self, points: &[f64], least: f64, greatest: f64) {
+        if !points.is_empty() {
+            self.cell(least);
+            self.cell(greatest);
+            count_within(points, self.ruler, self.first, self.cells.make_contiguous());
+        }
+    }
+}
+
+#[multiversion(targets = "simd")]
+fn count_within(points: &[f64], ruler: Decimal, first: i64, cells: &mut [u64]) {
+    // Finding the cells apart from counting in them lets the arithmetic be vectorised.
+    let (mut offsets, last) = ([0; 64], cells.len() - 1);
+    for points in points.chunks(offsets.len()) {
+        for (offset, &point) in offsets.iter_mut().zip(points) {
+            *offset = (ruler.near_index(point) - first).max(0) as usize;
+        }
+        offsets[..points.len()]
+            .iter()
+            .for_each(|&offset| cells[offset.min(last)] += 1);
+    }
+}
+
 impl<C: Cell> Grid<C, Binary> {
+    /// Gives each stretch of rows whose times share a cell to that cell.
+    #[inline(always)]
+    pub fn for_each_stretch(&mut self, times: &[i64], mut take: impl FnMut(&mut C, Range<usize>)) {
+        let mut start = 0;
+        while let Some(&first) = times.get(start) {
+            let level = self.level;
+            let same = times[start..]
+                .iter()
+                .take_while(|&&ts| (ts ^ first) >> level == 0);
+            let end = start + same.count();
+            take(self.cell(first), start..end);
+            start = end;
+        }
+    }
+
     /// The first integer of a cell.
     pub fn start(&self, index: i64) -> i128 {
         i128::from(index) << self.level

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 
 use super::{Summary, Tally};
 use crate::Error;
-use crate::input::{Batches, Chunk, Key, Keys, Roles, Rows};
+use crate::input::{Batches, Chunk, Key, Keys, Roles, Rows, Sorter};
 
 /// Each costs a few hundred bytes in every partition that sees it.
 const MAX_KEYS: usize = 250_000;
@@ -81,7 +81,7 @@ impl<W: Summary, S: Summary> Pass<'_, W, S> {
         failed: &AtomicBool,
     ) -> Result<(W, Tracks<S>), Error> {
         let mut whole = self.whole.clone();
-        let (mut keys, mut ids) = (Keys::new(roles), Vec::new());
+        let (mut keys, mut ids, mut sorter) = (Keys::new(roles), Vec::new(), Sorter::default());
         let (mut track_of_id, mut track_of_key) = (Vec::new(), HashMap::default());
         let mut tracks: Vec<Track<S>> = Vec::new();
         for batch in batches.take_while(|_| !failed.load(Relaxed)) {
@@ -99,16 +99,14 @@ impl<W: Summary, S: Summary> Pass<'_, W, S> {
                     tracks.len() - 1
                 }));
             }
-            let chunk = Chunk::new(&batch, roles)?;
-            for (index, &id) in ids.iter().enumerate() {
-                let row = chunk.row(index);
-                let track = &mut tracks[track_of_id[id as usize]];
-                track.tally.add(row);
+            Chunk::new(&batch, roles)?.for_each_run(&mut ids, &mut sorter, |id, run| {
+                let (track, tally) = (&mut tracks[track_of_id[id]], Tally::of(run));
+                track.tally.merge(tally);
                 if let Some(summary) = &mut track.summary {
-                    summary.add(row);
+                    summary.add(run, &tally);
                 }
-                whole.add(row);
-            }
+                whole.add(run, &tally);
+            });
         }
         let mut keys: Vec<_> = track_of_key.into_iter().collect();
         keys.sort_unstable_by_key(|(_, track)| *track);

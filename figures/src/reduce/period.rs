@@ -6,8 +6,8 @@
 
 use std::f64::consts::TAU;
 
-use super::Summary;
-use crate::input::Row;
+use super::{Summary, Tally};
+use crate::input::Run;
 
 /// More starts give a steadier estimate under jitter, and take longer to search.
 const KEPT: usize = 2048;
@@ -52,9 +52,8 @@ pub(crate) struct Starts {
 }
 
 impl Summary for Starts {
-    #[inline(always)]
-    fn add(&mut self, row: Row) {
-        if let Some(ts) = row.ts {
+    fn add(&mut self, run: Run, _: &Tally) {
+        for &ts in run.ts.unwrap_or(&[]) {
             let scramble = |bits: u64| (bits ^ bits >> 31).wrapping_mul(0x9e37_79b9_7f4a_7c15);
             self.earliest.offer(ts, ts);
             self.scattered
@@ -167,7 +166,7 @@ mod tests {
     use proptest::test_runner::Config;
 
     use super::*;
-    use crate::reduce::testing::{in_partitions, seeded};
+    use crate::reduce::testing::{in_partitions, of_intervals, seeded};
 
     proptest! {
         #![proptest_config(Config { cases: 12, ..seeded() })]
@@ -177,12 +176,12 @@ mod tests {
             period in 1e3..1e7_f64, periods in 200..30_000_u64, salt in 1..1000_u64,
         ) {
             let noise = |n: u64| ((n * salt).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 7).wrapping_pow(3) % 997;
-            let rows: Vec<_> = (0..periods).rev()
+            let ts: Vec<_> = (0..periods).rev()
                 .filter(|&n| n / 10 % 4 != 3)
                 .map(|n| (n as f64 + noise(n) as f64 / 997.0 * 0.1) * period)
-                .map(|ns| Row { ts: Some(1_790_000_000_000_000_000 + ns as i64), ..Row::default() })
+                .map(|ns| 1_790_000_000_000_000_000 + ns as i64)
                 .collect();
-            let found = in_partitions(&Starts::new(), &rows, 7000).period().unwrap();
+            let found = in_partitions(&Starts::new(), of_intervals(&ts, None), 7000).period().unwrap();
             let drift_in_periods = (found / period - 1.0).abs() * periods as f64;
             prop_assert!(drift_in_periods < 0.03, "{found} for {period}");
         }

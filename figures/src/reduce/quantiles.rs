@@ -4,10 +4,10 @@
 //! the same three, so finding the count that holds a rank finds that value's rounding.
 
 use super::grid::{Decimal, Ruler};
-use super::{Summary, is_drawable};
-use crate::input::Row;
+use super::{Summary, Tally, is_drawable};
+use crate::input::Run;
 
-/// Magnitudes below `10^LEAST_DECADE` count as zero.
+/// Magnitudes below about `10^LEAST_DECADE` count as zero.
 const LEAST_DECADE: i32 = -290;
 const DECADES: usize = 592;
 /// The first four digits run from 1000 to 9999, and only their fifths decide a rounding.
@@ -103,6 +103,24 @@ impl Quantiles {
         Some(Bracket { low, high })
     }
 
+    #[inline(always)]
+    fn count_value(&mut self, value: f64) {
+        let size = value.abs();
+        // The binary exponent times log10(2) is the decade, or the one below it.
+        let exponent = (size.to_bits() >> 52) as i32 - 1023;
+        let below = (((exponent * 78_913) >> 18) - LEAST_DECADE) as usize;
+        let Some([decade, above, ..]) = self.decades.get_mut(below..) else {
+            return self.zeros += 1;
+        };
+        let decade = std::hint::select_unpredictable(size >= above.least, above, decade);
+        let slot = ((size * decade.slots_per_unit) as i32 as usize).saturating_sub(SLOTS_BELOW);
+        let counts = &mut decade.counts[usize::from(value < 0.0)];
+        if counts.is_empty() {
+            counts.resize(SLOTS, 0);
+        }
+        counts[slot.min(SLOTS - 1)] += 1;
+    }
+
     fn note_greatest(&mut self, value: f64, ts: Option<i64>) {
         let earlier = ts.is_some_and(|ts| self.greatest_ts.is_none_or(|known| ts < known));
         if value > self.greatest || (value == self.greatest && earlier) {
@@ -112,34 +130,22 @@ impl Quantiles {
 }
 
 impl Summary for Quantiles {
-    #[inline(always)]
-    fn add(&mut self, row: Row) {
-        let Some(value) = row.value.filter(|&value| is_drawable(value, false)) else {
-            return;
-        };
-        self.count += 1;
-        if value < self.least {
-            self.least = value;
+    fn add(&mut self, run: Run, tally: &Tally) {
+        let Some(values) = run.value else { return };
+        self.count += tally.finite;
+        self.least = self.least.min(tally.least);
+        if tally.peak > self.greatest
+            || (tally.peak == self.greatest && Some(tally.start) < self.greatest_ts)
+        {
+            let worst = run
+                .intervals()
+                .zip(values)
+                .filter(|(_, value)| **value == tally.peak);
+            self.note_greatest(tally.peak, worst.map(|((ts, _), _)| ts).min());
         }
-        if value >= self.greatest {
-            self.note_greatest(value, row.ts);
+        for &value in values.iter().filter(|&&value| is_drawable(value, false)) {
+            self.count_value(value);
         }
-        let size = value.abs();
-        if size < self.decades[0].least {
-            self.zeros += 1;
-            return;
-        }
-        // The binary exponent times log10(2) is the decade, or the one below it.
-        let exponent = (size.to_bits() >> 52) as i32 - 1023;
-        let below = (((exponent * 78_913) >> 18) - LEAST_DECADE).max(0) as usize;
-        let decade = below + usize::from(size >= self.decades[below + 1].least);
-        let decade = &mut self.decades[decade];
-        let slot = ((size * decade.slots_per_unit) as i32 as usize).saturating_sub(SLOTS_BELOW);
-        let counts = &mut decade.counts[usize::from(value < 0.0)];
-        if counts.is_empty() {
-            counts.resize(SLOTS, 0);
-        }
-        counts[slot.min(SLOTS - 1)] += 1;
     }
 
     fn merge(&mut self, later: Self) {
@@ -167,7 +173,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::reduce::testing::{in_partitions, seeded};
+    use crate::reduce::testing::{in_partitions, of_values, seeded};
 
     /// Rounds halves away from zero, in integers.
     fn three_digits(value: i64) -> i64 {
@@ -184,9 +190,9 @@ mod tests {
             permille in 1..1000_usize,
             partition in 8..40_usize,
         ) {
-            let rows: Vec<_> =
-                values.iter().map(|&n| Row { value: Some(n as f64), ..Row::default() }).collect();
-            let quantiles = in_partitions(&Quantiles::new(), &rows, partition);
+            let floats: Vec<_> = values.iter().map(|&n| n as f64).collect();
+            let rows = of_values(&floats);
+            let quantiles = in_partitions(&Quantiles::new(), rows, partition);
             let mut sorted = values.clone();
             sorted.sort_unstable();
             let expected = sorted[(sorted.len() * permille).div_ceil(1000) - 1];

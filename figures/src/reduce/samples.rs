@@ -2,7 +2,9 @@
 //!
 //! A line through those four covers the same pixels as a line through them all.
 
-use super::grid::Cell;
+use super::grid::{Binary, Cell, Grid};
+use super::is_drawable;
+use crate::input::Run;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Sample {
@@ -23,15 +25,44 @@ pub(crate) struct Extremes {
 }
 
 impl Extremes {
+    /// Of some rows that have both a `ts` and a `value`; at least one.
     #[inline(always)]
-    pub fn add(&mut self, sample: Sample) {
-        self.merge(Self {
+    fn of(times: &[i64], values: &[f64], seq: &[i64], log: bool) -> Self {
+        let sample = |row: usize| Sample {
+            ts: times[row],
+            seq: seq.get(row).copied().unwrap_or(0),
+            value: if is_drawable(values[row], log) {
+                values[row]
+            } else {
+                f64::NAN
+            },
+        };
+        let only = |sample| Self {
             count: 1,
             first: sample,
             last: sample,
             low: sample,
             high: sample,
-        });
+        };
+        let mut all = only(sample(0));
+        // Rows that come in order of time, with values inside the range so far, need only counting.
+        let mut passed = 0;
+        for row in 1..times.len() {
+            let is_inside = all.low.value <= values[row] && values[row] <= all.high.value;
+            if is_inside && times[row] > all.last.ts.max(times[passed]) {
+                passed = row;
+            } else {
+                all.merge(only(sample(row)));
+            }
+        }
+        let last = sample(passed);
+        if passed > 0 && (last.ts, last.seq) > (all.last.ts, all.last.seq) {
+            all.last = last;
+        }
+        Self {
+            count: times.len() as u64,
+            ..all
+        }
     }
 
     /// The distinct ones of the four, in order of time.
@@ -41,6 +72,19 @@ impl Extremes {
         let mut samples = vec![self.first, between[0], between[1], self.last];
         samples.dedup_by_key(|sample| (sample.ts, sample.value.to_bits()));
         samples
+    }
+}
+
+impl Grid<Extremes, Binary> {
+    /// Takes in the rows, if they have a `ts` and a `value`.
+    pub fn add_samples(&mut self, run: Run, log: bool) {
+        let Some((times, values)) = run.ts.zip(run.value) else {
+            return;
+        };
+        self.for_each_stretch(times, |cell, rows| {
+            let seq = run.seq.map_or(&[][..], |seq| &seq[rows.clone()]);
+            cell.merge(Extremes::of(&times[rows.clone()], &values[rows], seq, log));
+        });
     }
 }
 
@@ -84,15 +128,15 @@ mod tests {
 
         #[test]
         fn the_four_are_those_that_sorting_finds(
-            rows in vec((0..5_i64, 0..2_i64, -4..4_i32), 1..20), partition in 1..8_usize,
+            rows in vec((0..8_i64, 0..2_i64, -2..2_i32), 1..20), partition in 1..20_usize,
         ) {
             let mut samples: Vec<_> =
                 rows.iter().map(|&(ts, seq, value)| Sample { ts, seq, value: value.into() }).collect();
             let mut found = Extremes::default();
             for samples in samples.chunks(partition) {
-                let mut part = Extremes::default();
-                samples.iter().for_each(|&sample| part.add(sample));
-                found.merge(part);
+                let (times, (values, seq)): (Vec<_>, (Vec<_>, Vec<_>)) =
+                    samples.iter().map(|s| (s.ts, (s.value, s.seq))).unzip();
+                found.merge(Extremes::of(&times, &values, &seq, false));
             }
             samples.sort_by_key(|sample| (sample.ts, sample.seq));
             prop_assert_eq!((found.first, found.last), (samples[0], samples[samples.len() - 1]));
@@ -105,10 +149,12 @@ mod tests {
 
     #[test]
     fn nan_hides_no_extreme() {
-        let mut found = Extremes::default();
-        for (ts, value) in [(0, f64::NAN), (1, 5.0), (2, f64::NAN), (3, -5.0)] {
-            found.add(Sample { ts, seq: 0, value });
-        }
+        let found = Extremes::of(
+            &[0, 1, 2, 3],
+            &[f64::NAN, 5.0, f64::INFINITY, -5.0],
+            &[],
+            false,
+        );
         assert_eq!((found.low.value, found.high.value), (-5.0, 5.0));
     }
 }

@@ -1,7 +1,7 @@
 //! The heatmaps whose columns are stretches of time.
 
 use super::{ColorBar, HEAD, KIND, NamedRows, extremes};
-use crate::input::{Columns, Roles, Row};
+use crate::input::{Columns, Roles, Run};
 use crate::kinds::{caption, labelled, left_out, not_finite, off_log_axis, untimed, valueless};
 use crate::layout::axis::{self, Axis, Scale, Side};
 use crate::layout::page::{self, Page};
@@ -11,8 +11,8 @@ use crate::layout::units::{Unit, counted};
 use crate::reduce::bins::{Bins, Counts};
 use crate::reduce::busy::Busy;
 use crate::reduce::grid::{Binary, Cell, Grid};
-use crate::reduce::samples::{Extremes, Sample};
-use crate::reduce::{Reduction, Series, Summary, Tally, is_drawable};
+use crate::reduce::samples::Extremes;
+use crate::reduce::{Reduction, Series, Summary, Tally};
 use crate::scene::{Item, Rect};
 use crate::{Error, Options, Rows, Scene};
 
@@ -111,23 +111,10 @@ struct Lane {
 }
 
 impl Summary for Lane {
-    #[inline(always)]
-    fn add(&mut self, row: Row) {
-        match (row.ts, row.value) {
-            _ if !self.has_values => self.busy.add(row),
-            (Some(ts), Some(value)) => {
-                let value = if is_drawable(value, false) {
-                    value
-                } else {
-                    f64::NAN
-                };
-                self.samples.cell(ts).add(Sample {
-                    ts,
-                    seq: row.seq,
-                    value,
-                });
-            }
-            _ => {}
+    fn add(&mut self, run: Run, tally: &Tally) {
+        match self.has_values {
+            true => self.samples.add_samples(run, false),
+            false => self.busy.add(run, tally),
         }
     }
 
@@ -197,14 +184,17 @@ impl Cell for Option<Counts> {
 }
 
 impl Summary for Distribution {
-    #[inline(always)]
-    fn add(&mut self, row: Row) {
-        if let Some(ts) = row.ts {
-            self.columns
-                .cell(ts)
-                .get_or_insert_with(|| self.empty.clone())
-                .add(row);
-        }
+    fn add(&mut self, run: Run, _: &Tally) {
+        self.columns
+            .for_each_stretch(run.ts.unwrap_or(&[]), |counts, rows| {
+                let run = Run {
+                    ts: None,
+                    ..run.slice(rows)
+                };
+                counts
+                    .get_or_insert_with(|| self.empty.clone())
+                    .add(run, &Tally::of(run));
+            });
     }
 
     fn merge(&mut self, later: Self) {

@@ -10,7 +10,7 @@ mod spans;
 use panel::Panel;
 
 use super::{caption, left_out, not_finite, off_log_axis, placeable, untimed};
-use crate::input::{Columns, Roles, Row, Unpivoted};
+use crate::input::{Columns, Roles, Run, Unpivoted};
 use crate::layout::axis::{self, Axis, Scale};
 use crate::layout::page::{self, LEAST_PLOT, MARGIN, Page};
 use crate::layout::time::Timeline;
@@ -19,8 +19,8 @@ use crate::layout::{palette, text};
 use crate::options::Style;
 use crate::reduce::busy::Busy;
 use crate::reduce::grid::{Binary, Grid};
-use crate::reduce::samples::{Extremes, Sample};
-use crate::reduce::{Reduction, Series, Summary, Tally, is_drawable};
+use crate::reduce::samples::Extremes;
+use crate::reduce::{Reduction, Series, Summary, Tally};
 use crate::scene::Rect;
 use crate::{Error, Kind, Options, Rows, Scene};
 
@@ -60,34 +60,31 @@ struct Stream {
 }
 
 impl Summary for Stream {
-    #[inline(always)]
-    fn add(&mut self, row: Row) {
-        let Some(mut ts) = row.ts else { return };
-        let Some(value) = row.value else {
-            return if row.dur.is_some() {
-                self.spans.add(row)
-            } else {
-                self.marks.add(row)
-            };
-        };
-        if self.log_x {
-            if ts <= 0 {
-                return self.off_axis += 1;
+    fn add(&mut self, run: Run, tally: &Tally) {
+        match (run.value, run.dur) {
+            (None, None) => self.marks.add(run, tally),
+            (None, Some(_)) => self.spans.add(run, tally),
+            (Some(_), _) if self.log_x => {
+                for (row, (x, _)) in run.intervals().enumerate() {
+                    if x > 0 {
+                        let ts = [((x as f64).log2() * LOG_STEPS) as i64];
+                        self.samples.add_samples(
+                            Run {
+                                ts: Some(&ts),
+                                ..run.slice(row..row + 1)
+                            },
+                            self.log_y,
+                        );
+                    } else {
+                        self.off_axis += 1;
+                    }
+                }
             }
-            ts = ((ts as f64).log2() * LOG_STEPS) as i64;
-        } else if let Some(dur) = row.dur {
-            self.holds_until = self.holds_until.max(Some(ts.saturating_add(dur)));
+            (Some(_), dur) => {
+                self.holds_until = self.holds_until.max(dur.map(|_| tally.end));
+                self.samples.add_samples(run, self.log_y);
+            }
         }
-        let value = if is_drawable(value, self.log_y) {
-            value
-        } else {
-            f64::NAN
-        };
-        self.samples.cell(ts).add(Sample {
-            ts,
-            seq: row.seq,
-            value,
-        });
     }
 
     fn merge(&mut self, later: Self) {
