@@ -47,8 +47,8 @@ impl Planning {
             let plan = self.plan_read(query_statement(query.clone())).await?;
             scenes.push(figure.draw(self.state.clone(), plan).await?);
         }
-        let bytes =
-            tokio::task::spawn_blocking(move || Scene::beside(scenes).render(format)).await??;
+        let scene = <[_; 1]>::try_from(scenes).map_or_else(Scene::beside, |[only]| only);
+        let bytes = tokio::task::spawn_blocking(move || scene.render(format)).await??;
         match &copy.target {
             CopyTarget::ToFile(path) => {
                 write_file(Path::new(path), async |file| Ok(file.write_all(&bytes)?)).await?;
