@@ -14,7 +14,8 @@ use futures::{FutureExt, StreamExt, TryStreamExt};
 use parking_lot::Mutex;
 
 use super::input::Input;
-use super::lookup::{Indexed, Lookup, Progress, Side};
+use super::lookup::Lookup;
+use super::side::{Indexed, Progress, Side};
 use super::sort::Sorted;
 use super::{Batches, Setup, sweep};
 use crate::plan::spec::JoinOperation;

@@ -1,157 +1,22 @@
 //! What each filter of two streams makes of a batch of one and an index of the other.
 
-use std::ops::Range;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
-use arrow::array::{Array, AsArray, RecordBatch, UInt32Array};
-use arrow::buffer::ScalarBuffer;
-use arrow::datatypes::{Int64Type, SchemaRef, UInt32Type};
+use arrow::array::{Array, RecordBatch, UInt32Array};
+use arrow::datatypes::{SchemaRef, UInt32Type};
 use datafusion::common::Result;
 use datafusion::common::cast::as_boolean_array;
 use itertools::Itertools;
 
-use super::groups::{Comparator, Groups, Runs};
-use super::layout::Layout;
-use super::output::{Picked, assemble, to_array};
+use super::groups::Comparator;
+use super::output::{assemble, to_array};
+use super::side::{Indexed, Progress, Side};
 use super::{Parameters, Residual};
-use crate::kernels::overlap::{Index, Pairs, Position, Ranges, Run, Search, seek};
+use crate::kernels::overlap::{Pairs, Position, Run, Search, seek};
 use crate::kernels::pair::{Events, Pairing};
-use crate::kernels::snip::{Cuts, cut_before_each};
+use crate::kernels::snip::Cuts;
 use crate::kernels::{Column, Output, length};
-use crate::plan::spec::{Extent, JoinKind, JoinOperation, Source};
-
-/// Prepared rows of one input.
-pub struct Side {
-    input: usize,
-    layout: Arc<Layout>,
-    pub batch: RecordBatch,
-    /// How many of the first rows were in the previous slice too.
-    carried: usize,
-    ts: ScalarBuffer<i64>,
-    end: ScalarBuffer<i64>,
-    /// The last nanosecond that each row touches.
-    pub last: ScalarBuffer<i64>,
-}
-
-impl Side {
-    pub fn new(input: usize, layout: &Arc<Layout>, batch: RecordBatch, carried: usize) -> Self {
-        let times = |column: usize| {
-            batch
-                .column(column)
-                .as_primitive::<Int64Type>()
-                .values()
-                .clone()
-        };
-        let (ts, end) = (times(layout.ts), times(layout.end.unwrap_or(layout.ts)));
-        let last = match layout.roles.extent {
-            Extent::Dur(_) => ts
-                .iter()
-                .zip(&end)
-                .map(|(&ts, &end)| end - i64::from(ts < end))
-                .collect_vec()
-                .into(),
-            _ => end.clone(),
-        };
-        Self {
-            input,
-            layout: Arc::clone(layout),
-            batch,
-            carried,
-            ts,
-            end,
-            last,
-        }
-    }
-
-    fn runs(&self) -> Result<Runs> {
-        Runs::of(&self.layout.key_arrays(&self.batch), self.batch.num_rows())
-    }
-
-    fn ranges(&self) -> Ranges<'_> {
-        Ranges {
-            first: &self.ts,
-            last: &self.last,
-        }
-    }
-
-    fn picked<'a>(&'a self, rows: Option<&'a UInt32Array>) -> Picked<'a> {
-        Picked {
-            input: self.input,
-            layout: &self.layout,
-            batch: &self.batch,
-            rows,
-        }
-    }
-}
-
-/// Rows by group and time, ready to be looked up in.
-pub struct Indexed {
-    pub side: Side,
-    groups: Groups,
-    /// The rows of each group that have a time.
-    timed: Vec<Range<usize>>,
-    index: OnceLock<Index>,
-    /// The cut time that earlier slices had in the first group.
-    cut_earlier: i64,
-    cut_before: OnceLock<Vec<i64>>,
-}
-
-impl Indexed {
-    pub fn try_new(side: Side, cut_earlier: i64) -> Result<Self> {
-        let groups = Groups::new(side.runs()?)?;
-        let times = side.layout.times(&side.batch);
-        let timed = groups.runs.ranges.iter().map(|rows| {
-            rows.start
-                ..rows.end
-                    - rows
-                        .clone()
-                        .rev()
-                        .take_while(|&row| times.is_null(row))
-                        .count()
-        });
-        let timed = timed.collect();
-        Ok(Self {
-            side,
-            groups,
-            timed,
-            index: OnceLock::new(),
-            cut_earlier,
-            cut_before: OnceLock::new(),
-        })
-    }
-
-    pub fn cut_before(&self) -> &[i64] {
-        let Side { ts, end, .. } = &self.side;
-        self.cut_before
-            .get_or_init(|| cut_before_each(ts, end, &self.timed, self.cut_earlier))
-    }
-}
-
-/// What is known so far of each probing row. It outlives a slice for the rows that are carried.
-#[derive(Default)]
-pub struct Progress {
-    /// Whether the row may meet rows of the next slice. Empty if there is none.
-    pub open: Vec<bool>,
-    met: Vec<bool>,
-    /// Until when the row is covered; for `snip`, its new start.
-    mark: Vec<i64>,
-}
-
-impl Progress {
-    pub fn keep_open_rows(&mut self) {
-        let open = std::mem::take(&mut self.open);
-        let mut flags = open.iter();
-        self.met.retain(|_| flags.next() == Some(&true));
-        let mut flags = open.iter();
-        self.mark.retain(|_| flags.next() == Some(&true));
-    }
-
-    fn admit(&mut self, side: &Side) {
-        self.open.resize(side.ts.len(), false);
-        self.met.resize(side.ts.len(), false);
-        self.mark.extend_from_slice(&side.ts[self.mark.len()..]);
-    }
-}
+use crate::plan::spec::{JoinKind, JoinOperation, Source};
 
 /// Results, as a probing row each, perhaps an indexed row, and computed columns.
 #[derive(Default)]
@@ -294,13 +159,11 @@ impl<'a> Lookup<'a> {
     }
 
     fn search(&self, first_only: bool) -> Search<'_> {
-        let Indexed {
-            side, index, timed, ..
-        } = self.indexed;
+        let side = &self.indexed.side;
         Search {
             probing: self.probing.ranges(),
             indexed: side.ranges(),
-            index: index.get_or_init(|| Index::new(&side.last, timed)),
+            index: self.indexed.index(),
             runs: &self.runs,
             known: (self.probing.carried, side.carried),
             first_only,

@@ -19,6 +19,7 @@ mod memory;
 mod options;
 mod output;
 mod series;
+mod side;
 mod sort;
 mod sweep;
 

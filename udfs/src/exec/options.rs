@@ -175,8 +175,11 @@ impl Constant<'_> {
             ) => cast(&self.value, &DataType::List(Arc::clone(item)))?
                 .as_list::<i32>()
                 .value(0),
-            (_, Some(items)) => Arc::new(StringArray::from_iter_values(
-                items.split(',').map(|item| item.trim_matches([' ', '"'])),
+            (_, Some(items)) => Arc::new(StringArray::from(
+                items
+                    .split(',')
+                    .map(|item| item.trim_matches([' ', '"']))
+                    .collect_vec(),
             )),
             _ => Arc::clone(&self.value),
         };

@@ -25,8 +25,9 @@ use futures::{StreamExt, TryStreamExt};
 
 use super::groups::Comparator;
 use super::layout::Layout;
-use super::lookup::{Indexed, Lookup, Progress, Side};
+use super::lookup::Lookup;
 use super::memory::{Working, compact};
+use super::side::{Indexed, Progress, Side};
 use super::{Batches, Setup};
 use crate::plan::spec::{JoinKind, JoinOperation};
 

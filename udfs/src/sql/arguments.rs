@@ -33,6 +33,26 @@ struct Preparer;
 impl VisitorMut for Preparer {
     type Break = std::convert::Infallible;
 
+    fn pre_visit_select(&mut self, select: &mut ast::Select) -> ControlFlow<Self::Break> {
+        for ast::NamedWindowDefinition(_, window) in &mut select.named_window {
+            if let ast::NamedWindowExpr::WindowSpec(window) = window {
+                keep_null_partition(window);
+            }
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_expr(&mut self, expr: &mut ast::Expr) -> ControlFlow<Self::Break> {
+        if let ast::Expr::Function(ast::Function {
+            over: Some(ast::WindowType::WindowSpec(window)),
+            ..
+        }) = expr
+        {
+            keep_null_partition(window);
+        }
+        ControlFlow::Continue(())
+    }
+
     fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Self::Break> {
         let Some((filter, arguments)) = as_call(factor) else {
             return ControlFlow::Continue(());
@@ -58,6 +78,15 @@ impl VisitorMut for Preparer {
             });
         }
         ControlFlow::Continue(())
+    }
+}
+
+/// DataFusion drops literals from `PARTITION BY`, but to us NULL there says "mix on purpose".
+fn keep_null_partition(window: &mut ast::WindowSpec) {
+    for key in &mut window.partition_by {
+        if matches!(key, ast::Expr::Value(value) if value.value == Value::Null) {
+            *key = ast::Expr::IsNull(Box::new(key.clone()));
+        }
     }
 }
 

@@ -210,7 +210,8 @@ impl Inputs {
         name: &str,
         params: &WindowFunctionParams,
     ) -> Result<Roles<Column>> {
-        let is_null = |key: &Expr| matches!(key, Expr::Literal(value, _) if value.is_null());
+        // `prepare_statement` spells NULL as `NULL IS NULL`. Any constant key says the same.
+        let is_null = |key: &Expr| !key.any_column_refs() && !key.is_volatile();
         let keys = params.partition_by.iter().filter(|key| !is_null(key));
         let keys = keys.map(|key| self.column(key)).unique().collect();
         let time = &params.order_by[0].expr;

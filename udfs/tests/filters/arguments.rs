@@ -21,7 +21,7 @@ fn results_have_the_documented_columns() {
     for (call, columns) in [
         ("interval_join(calls, gc)", "ts dur feed name feed_b name_b"),
         (
-            "interval_join(interval_join(calls, gc, feed), heap, feed)",
+            "interval_join(interval_join(calls, calls, feed), heap, feed)",
             "ts dur feed name name_b name_b2 value",
         ),
         ("snip(snip(calls, gc), gc)", "feed ts dur name real_ts"),

@@ -15,7 +15,7 @@ use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
-use datafusion::prelude::{SessionConfig, SessionContext};
+use datafusion::prelude::{SessionConfig, SessionContext, col};
 use datafusion::sql::parser::Statement;
 use itertools::Itertools;
 use proptest::prelude::*;
@@ -98,6 +98,8 @@ pub struct Conditions {
     pub key_type: DataType,
     /// Whether the filter groups by `k`.
     pub keyed: bool,
+    /// Whether the tables are stored in the order that the filter needs, and say so.
+    pub ordered: bool,
 }
 
 impl Default for Conditions {
@@ -108,6 +110,7 @@ impl Default for Conditions {
             memory: None,
             key_type: DataType::Int64,
             keyed: false,
+            ordered: false,
         }
     }
 }
@@ -127,15 +130,16 @@ pub fn conditions() -> impl Strategy<Value = Conditions> {
         1..4_usize,
         memory,
         proptest::sample::select(key_types),
-        any::<bool>(),
+        any::<(bool, bool)>(),
     )
         .prop_map(
-            |(batch_rows, partitions, memory, key_type, keyed)| Conditions {
+            |(batch_rows, partitions, memory, key_type, (keyed, ordered))| Conditions {
                 batch_rows,
-                partitions,
+                partitions: if ordered { 1 } else { partitions },
                 memory,
                 key_type,
                 keyed,
+                ordered,
             },
         )
 }
@@ -165,7 +169,10 @@ impl Conditions {
 
     pub fn session(&self, a: &[Row], b: &[Row]) -> Session {
         let session = Session::new(self);
-        for (name, rows) in [("a", a), ("b", b)] {
+        for (name, mut rows) in [("a", a.to_vec()), ("b", b.to_vec())] {
+            if self.ordered {
+                rows.sort_by_key(|row| [self.key_of(row), row.ts].map(|n| n.unwrap_or(i64::MAX)));
+            }
             let integers = |get: fn(&Row) -> Option<i64>| {
                 Arc::new(rows.iter().map(get).collect::<Int64Array>()) as ArrayRef
             };
@@ -245,7 +252,11 @@ impl Session {
                 .map(|start| table.slice(start, conditions.batch_rows.min(to - start)))
                 .collect()
         });
-        let table = MemTable::try_new(table.schema(), partitions.collect()).unwrap();
+        let mut table = MemTable::try_new(table.schema(), partitions.collect()).unwrap();
+        if conditions.ordered {
+            let order = ["k", "ts"].map(|name| col(name).sort(true, false));
+            table = table.with_sort_order(vec![order[usize::from(!conditions.keyed)..].to_vec()]);
+        }
         self.0.register_table(name, Arc::new(table)).unwrap();
     }
 
