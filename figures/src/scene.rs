@@ -51,7 +51,11 @@ impl Item {
     }
 
     pub fn dots(centers: impl IntoIterator<Item = Point>, diameter: f64, color: Color) -> Self {
-        let lines = centers.into_iter().map(|center| vec![center; 2]).collect();
+        // Some PDF viewers skip a line of no length.
+        let lines = centers
+            .into_iter()
+            .map(|(x, y)| vec![(x - 0.1, y), (x + 0.1, y)])
+            .collect();
         Self::Lines(lines, Stroke::new(color, diameter, Pen::Round))
     }
 

@@ -125,10 +125,10 @@ pub(crate) struct Chunk {
 impl Chunk {
     pub fn new(batch: &RecordBatch, roles: &Roles) -> Result<Self, Error> {
         let chunk = Self {
-            ts: numbers(batch, roles.ts)?,
-            dur: numbers(batch, roles.dur)?,
-            value: numbers(batch, roles.value)?,
-            seq: numbers(batch, roles.seq)?,
+            ts: numbers(batch, roles.ts, "ts")?,
+            dur: numbers(batch, roles.dur, "dur")?,
+            value: numbers(batch, roles.value, "value")?,
+            seq: numbers(batch, roles.seq, "seq")?,
         };
         match chunk.dur.as_ref().and_then(arrow::compute::min) {
             Some(dur @ ..0) => Err(Error::invalid(
@@ -207,6 +207,7 @@ fn values<T: ArrowPrimitiveType>(array: &Option<PrimitiveArray<T>>) -> Option<&[
 fn numbers<T: ArrowPrimitiveType>(
     batch: &RecordBatch,
     column: Option<usize>,
+    name: &str,
 ) -> Result<Option<PrimitiveArray<T>>, Error> {
     let Some(column) = column else {
         return Ok(None);
@@ -215,7 +216,6 @@ fn numbers<T: ArrowPrimitiveType>(
     let converted = convert(&in_nanoseconds(array)?, &T::DATA_TYPE)?;
     // A cast makes NULL of what it cannot convert.
     if converted.null_count() > array.logical_null_count() {
-        let name = batch.schema_ref().field(column).name();
         return Err(Error::invalid(
             format!("{name} has a value that is no number of nanoseconds within 292 years"),
             "leave such rows out with WHERE, or scale the column to nanoseconds",

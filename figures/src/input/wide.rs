@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch, StringViewArray};
+use arrow::array::{ArrayRef, RecordBatch, StringViewBuilder};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 
 use super::{Batches, Rows};
@@ -45,8 +45,11 @@ impl Rows for Unpivoted<'_> {
         let shared = others.len();
         let narrow = move |batch: &RecordBatch, measure: usize| {
             let fields = batch.schema_ref().fields();
-            let names = std::iter::repeat_n(fields[measure].name(), batch.num_rows());
-            let names: ArrayRef = Arc::new(StringViewArray::from_iter_values(names));
+            let schema = self.rows.schema();
+            let name = schema.field(self.measures[measure - shared]).name();
+            let mut names = StringViewBuilder::new();
+            names.try_append_value_n(name, batch.num_rows())?;
+            let names: ArrayRef = Arc::new(names.finish());
             let kept = (0..shared).chain([measure]);
             let kept = kept.map(|c| (fields[c].name().as_str(), batch.column(c).clone()));
             Ok(RecordBatch::try_from_iter(kept.chain([("name", names)]))?)

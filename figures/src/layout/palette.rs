@@ -80,7 +80,7 @@ fn are_alike(a: Color, b: Color) -> bool {
     channels
         .map(|(a, b)| u32::from(a.abs_diff(b)).pow(2))
         .sum::<u32>()
-        < 60 * 60
+        < 57 * 57
 }
 
 fn choices(label: &str) -> impl Iterator<Item = Color> {

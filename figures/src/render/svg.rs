@@ -115,7 +115,7 @@ fn path(points: &[Point]) -> String {
         let (x, y) = (tenths(x), tenths(y));
         data += &match previous {
             None => format!("M{x} {y}"),
-            Some(same) if same == (x, y) && points.len() > 2 => continue,
+            Some(same) if same == (x, y) => continue,
             Some((_, level)) if level == y => format!("H{x}"),
             Some((upright, _)) if upright == x => format!("V{y}"),
             Some(_) => format!("L{x} {y}"),
