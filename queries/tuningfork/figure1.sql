@@ -6,7 +6,7 @@ BESIDE (
   WITH pauses AS (SELECT * FROM intervals WHERE feed = 'metronome' AND name = 'Beat'),
        bytes AS (SELECT * FROM samples WHERE feed = 'metronome' AND name = 'Total Allocated'),
        rate AS (SELECT ts, derivative(value) OVER (ORDER BY ts) AS value FROM snip(bytes, pauses))
-  SELECT ts, convolve(value, '1ms') OVER w AS "1 ms", convolve(value, '20ms') OVER w AS "20 ms",
+  SELECT ts, convolve(value, '1ms') OVER w AS "1 ms", convolve(value, '10ms') OVER w AS "10 ms",
              convolve(value, '500ms') OVER w AS "500 ms"
   FROM rate WINDOW w AS (ORDER BY ts)
 ) (FIGURE timeseries, UNIT 'B/s', COLORS 'sky, blue, red', WIDTH 560,
