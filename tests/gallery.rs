@@ -1,0 +1,1 @@
+//! Tests of gallery through the real program.
