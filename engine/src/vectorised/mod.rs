@@ -1,0 +1,88 @@
+//! Quicker ways to compute the functions that queries of traces call on every row.
+//!
+//! Each handles only its usual arguments, and leaves the rest to the function that it stands for.
+
+pub(crate) mod integers;
+mod lookup;
+
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, FieldRef};
+use datafusion::common::Result;
+use datafusion::common::tree_node::Transformed;
+use datafusion::logical_expr::{
+    ColumnarValue, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
+    Volatility,
+};
+
+/// Call it after the optimizer, whose rules know the original functions.
+pub(crate) fn vectorise(expr: Expr) -> Transformed<Expr> {
+    let Expr::ScalarFunction(mut call) = expr else {
+        return Transformed::no(expr);
+    };
+    let kind = match (call.name(), call.args.len()) {
+        ("least", 2) => Kind::Least,
+        ("greatest", 2) => Kind::Greatest,
+        ("json_as_text", 2) => Kind::JsonText,
+        _ => return Transformed::no(Expr::ScalarFunction(call)),
+    };
+    call.func = Arc::new(ScalarUDF::from(Shortcut {
+        kind,
+        general: call.func,
+        signature: Signature::any(2, Volatility::Immutable),
+    }));
+    Transformed::yes(Expr::ScalarFunction(call))
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+enum Kind {
+    Least,
+    Greatest,
+    JsonText,
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Shortcut {
+    kind: Kind,
+    general: Arc<ScalarUDF>,
+    signature: Signature,
+}
+
+impl ScalarUDFImpl for Shortcut {
+    fn name(&self) -> &str {
+        self.general.name()
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    fn return_type(&self, args: &[DataType]) -> Result<DataType> {
+        self.general.return_type(args)
+    }
+
+    fn return_field_from_args(&self, args: ReturnFieldArgs) -> Result<FieldRef> {
+        self.general.return_field_from_args(args)
+    }
+
+    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        let (left, right) = (&call.args[0], &call.args[1]);
+        let quick = match self.kind {
+            Kind::Least => integers::least(left, right),
+            Kind::Greatest => integers::greatest(left, right),
+            Kind::JsonText => lookup::member_text(left, right, |rows| {
+                let number_rows = rows.len();
+                let call = ScalarFunctionArgs {
+                    args: vec![ColumnarValue::Array(rows), right.clone()],
+                    number_rows,
+                    ..call.clone()
+                };
+                self.general.invoke_with_args(call)?.into_array(number_rows)
+            })?,
+        };
+        match quick {
+            Some(result) => Ok(ColumnarValue::Array(result)),
+            None => self.general.invoke_with_args(call),
+        }
+    }
+}
