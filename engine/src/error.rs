@@ -23,11 +23,15 @@ pub enum ErrorKind {
     InUse,
     /// The statement is well formed, but makes no sense.
     InvalidQuery,
+    /// A column that is neither grouped nor aggregated.
+    Ungrouped,
     /// The rows or arguments are not what an operation needs.
     InvalidData,
     InvalidText,
+    InvalidTime,
     OutOfRange,
     DivisionByZero,
+    AssertionFailed,
     NotATrace,
     Unsupported,
     Denied,
@@ -38,6 +42,37 @@ pub enum ErrorKind {
     ClosedPipe,
     Damaged,
     Internal,
+}
+
+impl ErrorKind {
+    /// PostgreSQL's code for the same condition.
+    pub fn sqlstate(self) -> &'static str {
+        match self {
+            Self::Syntax => "42601",
+            Self::UndefinedTable => "42P01",
+            Self::UndefinedColumn => "42703",
+            Self::UndefinedFunction => "42883",
+            Self::UndefinedObject => "42704",
+            Self::AmbiguousColumn => "42702",
+            Self::AlreadyExists => "42P07",
+            Self::InUse => "2BP01",
+            Self::InvalidQuery => "42000",
+            Self::Ungrouped => "42803",
+            Self::InvalidData | Self::NotATrace => "22000",
+            Self::InvalidText => "22P02",
+            Self::InvalidTime => "22007",
+            Self::OutOfRange => "22003",
+            Self::DivisionByZero => "22012",
+            Self::AssertionFailed => "P0004",
+            Self::Unsupported => "0A000",
+            Self::Denied => "42501",
+            Self::TooComplex => "54001",
+            Self::OutOfMemory => "53200",
+            Self::Io | Self::ClosedPipe => "58030",
+            Self::Damaged => "XX001",
+            Self::Internal => "XX000",
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -82,7 +117,7 @@ impl Error {
     }
 
     /// `there is no {what} "{name}"`, with the nearest of `known` as the remedy.
-    pub(crate) fn unknown<'a>(
+    pub fn unknown<'a>(
         kind: ErrorKind,
         what: &str,
         name: &str,

@@ -15,7 +15,7 @@ use crate::catalog::{DATABASE, SCHEMA};
 use crate::{Error, ErrorKind, Result};
 
 /// An unquoted name folds to lower case.
-pub(crate) fn identifier(name: &Ident) -> String {
+pub fn identifier(name: &Ident) -> String {
     match name.quote_style {
         Some(_) => name.value.clone(),
         None => name.value.to_ascii_lowercase(),
@@ -42,7 +42,7 @@ pub(crate) fn bare_name(name: &ObjectName) -> Result<String> {
 }
 
 /// A literal or a bare word, as the text of an option.
-pub(crate) fn constant_text(expr: &Expr) -> Option<String> {
+pub fn constant_text(expr: &Expr) -> Option<String> {
     match expr {
         Expr::Identifier(word) => Some(identifier(word)),
         Expr::Value(value) if matches!(value.value, Value::Number(..) | Value::Boolean(_)) => {
