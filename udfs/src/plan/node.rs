@@ -22,7 +22,7 @@ use crate::exec::{Parameters, TimeFilterExec, common_key_type};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct FilterNode {
-    pub(super) spec: Spec<Column>,
+    pub(crate) spec: Spec<Column>,
     pub(super) inputs: Vec<LogicalPlan>,
     options: Vec<Expr>,
     schema: DFSchemaRef,
@@ -82,7 +82,7 @@ impl FilterNode {
         })
     }
 
-    pub(super) fn source(&self, column: &Column) -> Option<&Source<Column>> {
+    pub(crate) fn source(&self, column: &Column) -> Option<&Source<Column>> {
         Some(&self.spec.outputs[self.schema.maybe_index_of_column(column)?])
     }
 }
