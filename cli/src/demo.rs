@@ -1,6 +1,6 @@
 //! `tine demo`: loads the bundled traces and draws the classic figures from `queries/`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Instant;
 
 use tine_engine::{Access, Command, CopyTarget, IngestRequest, Landing, parse};
@@ -36,6 +36,9 @@ pub struct Demo {
     /// The folder for the figures
     #[arg(long, value_name = "DIR", default_value = "tine-demo")]
     out: PathBuf,
+    /// The format of the figures
+    #[arg(long, default_value = "svg", value_parser = ["svg", "png", "pdf", "html"])]
+    format: String,
 }
 
 impl Demo {
@@ -73,7 +76,8 @@ impl Demo {
                         target: CopyTarget::ToFile(path),
                         ..
                     }) => {
-                        *path = self.out.join(Path::new(path)).display().to_string();
+                        let file = self.out.join(&path).with_extension(&self.format);
+                        *path = file.display().to_string();
                         Some(path.clone())
                     }
                     _ => None,

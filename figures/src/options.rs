@@ -143,6 +143,10 @@ impl Options {
         Ok(())
     }
 
+    pub(crate) fn is_given(&self, name: &str) -> bool {
+        self.given.iter().any(|option| option.name == name)
+    }
+
     /// Where `colors` names a series, by its name alone or as the legend has it.
     pub(crate) fn color_position(&self, name: &str, label: &str) -> Option<usize> {
         let find = |text| {

@@ -1,13 +1,12 @@
 -- The program's share of each 10 ms dips during a collection, but never below the promised 70%.
 COPY (
   WITH pauses AS (SELECT * FROM intervals WHERE feed = 'metronome' AND name = 'Beat')
-  SELECT ts, NULL AS dur, value, 'Mutator utilization' AS name, 'left' AS axis
-  FROM utilization(pauses, '10ms')
-  UNION ALL
-  SELECT ts, NULL, value, name, 'right' FROM samples
+  SELECT ts, value, 'Mutator utilization' AS name FROM utilization(pauses, '10ms')
+  UNION ALL BY NAME
+  SELECT ts, value, name, 'right' AS axis FROM samples
   WHERE feed = 'metronome' AND name = 'Allocated Memory'
-  UNION ALL
-  SELECT ts, dur, NULL, name, NULL FROM intervals WHERE feed = 'metronome' AND name = 'GC Cycle'
+  UNION ALL BY NAME
+  SELECT ts, dur, name FROM intervals WHERE feed = 'metronome' AND name = 'GC Cycle'
 ) TO 'figure2.svg' (
   FIGURE timeseries, STYLE lines, WIDTH 900, TITLE 'Utilization and memory over 11 collections',
   UNIT '%', Y_MIN 0, RIGHT_UNIT 'B', REFERENCE 0.7, REFERENCE_LABEL 'Promised 70%',

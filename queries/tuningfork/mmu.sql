@@ -1,9 +1,8 @@
--- Minimum mutator utilization: the program's least share of any window of each width.
+-- Minimum mutator utilization: the program's least share of any window, from 0.1 ms to 4 s wide.
 COPY (
-  WITH pauses AS (SELECT * FROM intervals WHERE feed = 'metronome' AND name = 'Beat')
-  SELECT width, value FROM mmu(pauses, ARRAY[
-    '200us', '500us', '700us', '1ms', '1.5ms', '2ms', '3ms', '5ms', '7ms', '10ms', '15ms', '20ms', '30ms',
-    '50ms', '70ms', '100ms', '150ms', '200ms', '300ms', '500ms', '700ms', '1s', '2s', '4s'])
+  WITH pauses AS (SELECT * FROM intervals WHERE feed = 'metronome' AND name = 'Beat'),
+       widths AS (SELECT array_agg(1e5 * 10 ^ (n / 100.0)) FROM generate_series(0, 460) AS t(n))
+  SELECT width, value FROM mmu(pauses, (SELECT * FROM widths))
 ) TO 'mmu.svg' (
   FIGURE timeseries, LOG_X, TITLE 'Minimum mutator utilization', X_LABEL 'width of the window',
-  UNIT '%', Y_MIN 0, Y_MAX 1, REFERENCE 0.7, REFERENCE_LABEL 'Promised 70%');
+  UNIT '%', REFERENCE 0.7, REFERENCE_LABEL 'Promised 70%');

@@ -8,6 +8,7 @@ use crate::layout::axis::{self, Axis, Scale, Side};
 use crate::layout::page::{self, Legend, MARGIN, Page, REFERENCE, Swatch};
 use crate::layout::palette::{self, INK, MUTED};
 use crate::layout::text::{self, SMALL};
+use crate::layout::time;
 use crate::layout::units::{self, Unit};
 use crate::reduce::bins::{Bins, Counts};
 use crate::reduce::grid::{Decimal, Ruler};
@@ -48,7 +49,7 @@ pub(super) fn draw(options: &Options, rows: &dyn Rows) -> Result<Scene, Error> {
 
     let tally = Tally::total(series.iter().map(|series| &series.tally));
     let off_axis = off_log_axis(if options.log_x { tally.not_positive } else { 0 });
-    let notes = left_out(&[not_finite(&tally), off_axis, valueless(&tally)]);
+    let mut notes = left_out(&[not_finite(&tally), off_axis, valueless(&tally)]);
     let mut all = empty;
     series
         .iter()
@@ -61,6 +62,15 @@ pub(super) fn draw(options: &Options, rows: &dyn Rows) -> Result<Scene, Error> {
         return Ok(Page::blank(KIND, options, tally.rows, &notes));
     };
 
+    if let Some(ts) = quantiles.greatest_ts {
+        let is_timestamp = roles.ts.is_some_and(|ts| columns.is_timestamp(ts));
+        let when = time::instant(ts, is_timestamp);
+        let note = match text::fit(&choice.peak_label, 1.0, 60.0).as_str() {
+            "" => format!("The maximum is at {when}."),
+            name => format!("The maximum is {name}, at {when}."),
+        };
+        notes.insert(0, note);
+    }
     let mut page = Page::new(KIND, options, 400.0, &notes);
     let colors = palette::assign(&series, options);
     let entries = series
@@ -74,8 +84,9 @@ pub(super) fn draw(options: &Options, rows: &dyn Rows) -> Result<Scene, Error> {
 
     let top = page.y + MARKER_BAND;
     let bottom = top + page.room(MARKER_BAND + axis::BOTTOM);
-    let tallest = bins.count(&all).into_iter().max().unwrap_or(1) as f64;
-    let y = match options.log_y {
+    let heights = bins.count(&all);
+    let tallest = heights.iter().copied().max().unwrap_or(1) as f64;
+    let y = match options.log_y || (!options.is_given("log_y") && hides_its_tail(&heights)) {
         true => Scale::new(0.5, (1.3 * tallest).max(10.0), Unit::NONE, true),
         false => Scale::new(0.0, tallest, Unit::NONE, false).rounded(),
     };
@@ -112,6 +123,13 @@ pub(super) fn draw(options: &Options, rows: &dyn Rows) -> Result<Scene, Error> {
         &caption(&options.x_label, columns.name(measure)),
     );
     Ok(page.finish())
+}
+
+/// Whether one bar holds most rows, and would flatten others on a linear axis.
+fn hides_its_tail(heights: &[u64]) -> bool {
+    let tallest = heights.iter().copied().max().unwrap_or(0);
+    2 * tallest > heights.iter().sum()
+        && heights.iter().any(|&low| low > 0 && 100 * low < tallest)
 }
 
 struct Bars<'a> {

@@ -3,7 +3,7 @@
 //! The query runs twice: for the extent, period and phase, and then to fold. Where there are
 //! more strips than fit, each row overlays several and is shaded by how often they are busy.
 
-use super::{SHADES, caption, labelled, left_out, runs, shade, shade_opacity, untimed};
+use super::{caption, labelled, left_out, runs, untimed};
 use crate::input::{Columns, Roles};
 use crate::layout::axis::{self, GRID_LINE, Scale, Side};
 use crate::layout::page::{Legend, MARGIN, Page, Swatch};
@@ -20,8 +20,12 @@ const KIND: Kind = Kind::Oscilloscope;
 const DEFAULT_HEIGHT: f64 = 560.0;
 /// About what a page needs beside the plot.
 const SURROUND: f64 = 130.0;
-/// The least height of a strip, or of one stream's part of an overlaid row.
+/// The least height of a strip.
 const LEAST_PITCH: f64 = 3.0;
+/// The least height of a row that overlays strips, which leaves room for blips within it.
+const OVERLAID_PITCH: f64 = 6.0;
+/// How many strengths of shading tell how often a cell is busy.
+const SHADES: u8 = 12;
 /// How far into its period a typical run is drawn, which leaves room for early ones.
 const LEAD: f64 = 0.1;
 
@@ -60,13 +64,13 @@ pub(super) fn draw(options: &Options, rows: &dyn Rows) -> Result<Scene, Error> {
             .iter()
             .for_each(|series| beat.merge(series.summary.clone()));
     }
-    let folding = Folding::new(options, &beat, &tally, starts.len())?;
+    let folding = Folding::new(options, &beat, &tally)?;
     let (_, streams) = reduction.run_again(&choice, &(), &Fold::new(folding.strips))?;
 
     let strips = folding.strips;
     let notes = [vec![folding.describe(options)], left_out].concat();
     let mut page = Page::new(KIND, options, DEFAULT_HEIGHT, &notes);
-    let colors = palette::assign(&streams, options);
+    let colors = colors(&streams, options);
     let entries = streams
         .iter()
         .zip(&colors)
@@ -115,6 +119,25 @@ pub(super) fn draw(options: &Options, rows: &dyn Rows) -> Result<Scene, Error> {
     Ok(page.finish())
 }
 
+/// Unless told otherwise, the busiest stream is blue and the next is red.
+fn colors(streams: &[Series<Fold>], options: &Options) -> Vec<Color> {
+    let mut options = options.clone();
+    if options.colors.is_empty() {
+        let ranked = by_busy_time(streams).filter(|&index| !streams[index].is_other);
+        let classic = ["blue", "red"].into_iter().filter_map(palette::parse);
+        let labels = ranked.map(|index| Some(streams[index].label.clone()));
+        options.colors = labels.zip(classic).collect();
+    }
+    palette::assign(streams, &options)
+}
+
+/// The order of drawing, in which blips go on top of bars.
+fn by_busy_time(streams: &[Series<Fold>]) -> impl Iterator<Item = usize> {
+    let mut order: Vec<_> = (0..streams.len()).collect();
+    order.sort_by_key(|&index| (!streams[index].is_other, -streams[index].tally.busy));
+    order.into_iter()
+}
+
 struct Folding {
     period: f64,
     periods_per_strip: f64,
@@ -125,12 +148,7 @@ struct Folding {
 }
 
 impl Folding {
-    fn new(
-        options: &Options,
-        starts: &Starts,
-        tally: &Tally,
-        streams: usize,
-    ) -> Result<Self, Error> {
+    fn new(options: &Options, starts: &Starts, tally: &Tally) -> Result<Self, Error> {
         let period = options
             .period_ns
             .or_else(|| starts.period())
@@ -165,7 +183,7 @@ impl Folding {
         } else {
             let rows = options
                 .strips
-                .unwrap_or((most / streams as f64).clamp(2.0, 100.0).floor());
+                .unwrap_or((height / OVERLAID_PITCH).min(100.0).floor());
             (count / rows).ceil() as u64
         };
         let rows = (count as u64).div_ceil(per_row) as usize;
@@ -218,20 +236,19 @@ impl Screen {
             .iter()
             .map(|stream| stream.summary.finish())
             .collect();
-        // Blips go on top of bars.
-        let mut order: Vec<_> = (0..streams.len()).collect();
-        order.sort_by_key(|&index| (!streams[index].is_other, -streams[index].tally.busy));
         let inner = self.pitch
             - if self.pitch >= 3.0 {
                 (self.pitch / 5.0).round()
             } else {
                 0.0
             };
-        for (lane, &index) in order.iter().enumerate() {
-            let (offset, height) = match (self.strips.per_row, streams.len()) {
-                (1, _) => (0.0, inner),
-                (_, 1) => (0.0, self.pitch),
-                (_, lanes) => (inner * lane as f64 / lanes as f64, inner / lanes as f64),
+        let thin = self.pitch / (streams.len() + 1) as f64;
+        for (layer, index) in by_busy_time(streams).enumerate() {
+            // Overlaid, the first stream fills the row and each other has a thin lane over it.
+            let (offset, height, faintest) = match (self.strips.per_row, layer) {
+                (1, _) => (0.0, inner, 1.0),
+                (_, 0) => (0.0, self.pitch, 0.12),
+                _ => (thin * layer as f64, thin, 0.45),
             };
             let mut shades = vec![Vec::new(); usize::from(SHADES)];
             for (row, folded) in folded[index].iter().enumerate() {
@@ -241,7 +258,8 @@ impl Screen {
                 }
             }
             for (shade, lines) in (1..).zip(shades) {
-                let color = colors[index].faded(shade_opacity(shade));
+                let strength = f64::from(shade - 1_u8) / f64::from(SHADES - 1);
+                let color = colors[index].faded(1.0 - (1.0 - faintest) * (1.0 - strength));
                 page.push(Item::Lines(lines, Stroke::new(color, height, Pen::Crisp)));
             }
         }
@@ -278,7 +296,10 @@ impl Screen {
             .map(|busy| match busy.iter().sum::<f64>() {
                 ..=0.0 => 0,
                 _ if !is_overlaid => SHADES,
-                busy => shade(busy / (cells as u64 * self.strips.per_row) as f64),
+                busy => {
+                    let share = busy / (cells as u64 * self.strips.per_row) as f64;
+                    ((share * f64::from(SHADES)).ceil() as u8).min(SHADES)
+                }
             });
         let levels: Vec<_> = levels.collect();
         let x = |index| self.plot.left + self.plot.width() * (index * cells) as f64 / CELLS as f64;

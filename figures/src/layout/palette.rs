@@ -12,6 +12,8 @@ pub(crate) const PAPER: Color = Color::hex(0xffffff);
 
 /// How many of [`NAMED`], from the first, are given out unasked.
 pub(crate) const AUTOMATIC: usize = 9;
+/// How many of those are the easiest to tell apart.
+const BEST: usize = 6;
 const GREY: Color = Color::hex(0xa0a0a0);
 
 pub(crate) const NAMED: [(&str, Color); 14] = [
@@ -54,14 +56,22 @@ pub(crate) fn assign<S>(series: &[Series<S>], options: &Options) -> Vec<Color> {
         }
     });
     let mut colors: Vec<_> = given.collect();
-    // First choices are granted before any series settles for another.
-    for attempts in [1, AUTOMATIC] {
+    // First choices are granted before any series settles for another. Once the colours run
+    // out, a curve may share one with shading or marks, but not with another curve.
+    let look = |series: &Series<S>| (series.tally.values() > 0, series.tally.spans > 0);
+    let rounds: [(usize, fn(Color, Color) -> bool, bool); 4] = [
+        (1, share_a_hue, false),
+        (BEST, share_a_hue, false),
+        (AUTOMATIC, are_alike, false),
+        (AUTOMATIC, are_alike, true),
+    ];
+    for (attempts, clash, among_its_like) in rounds {
         for (index, own) in series.iter().enumerate() {
             let is_free = |color: &Color| {
-                let mut all = series.iter().zip(&colors);
-                !all.any(|(other, taken)| {
+                !series.iter().zip(&colors).any(|(other, taken)| {
                     other.key.panel == own.key.panel
-                        && taken.is_some_and(|taken| are_alike(taken, *color))
+                        && (!among_its_like || look(other) == look(own))
+                        && taken.is_some_and(|taken| clash(taken, *color))
                 })
             };
             let free = choices(&own.label).take(attempts).find(is_free);
@@ -83,12 +93,19 @@ fn are_alike(a: Color, b: Color) -> bool {
         < 57 * 57
 }
 
+/// Blue and sky, or orange and vermilion, go together only when there is nothing else.
+fn share_a_hue(a: Color, b: Color) -> bool {
+    let [blue, orange, _, _, sky, vermilion, ..] = NAMED.map(|named| named.1);
+    let pairs = [[blue, sky], [orange, vermilion]];
+    are_alike(a, b) || pairs.iter().any(|pair| pair.contains(&a) && pair.contains(&b))
+}
+
 fn choices(label: &str) -> impl Iterator<Item = Color> {
-    // The first six are the easiest to tell apart. The hash is fixed, unlike a hash map's.
+    // The hash is fixed, unlike a hash map's.
     let hash = label.bytes().fold(0_u32, |hash, byte| {
         hash.wrapping_mul(31).wrapping_add(byte.into())
     });
-    let first = hash as usize % 6;
+    let first = hash as usize % BEST;
     let order = std::iter::once(first).chain((0..AUTOMATIC).filter(move |&index| index != first));
     order.map(|index| NAMED[index].1)
 }

@@ -244,6 +244,12 @@ impl Figure<'_> {
                 Scale::new(low, high, self.unit(value), false),
                 format!("highest {}", self.columns.name(value)),
             ),
+            (None, Some(_)) if high > 1.5 => {
+                let is_wide = high > 10.0;
+                let low = if is_wide { 0.01 } else { 0.0 };
+                let scale = Scale::new(low, high, Unit::NONE, is_wide);
+                (scale, "open at once, on average".into())
+            }
             (None, Some(_)) => (
                 Scale::new(0.0, high, Unit::Share, false),
                 "time busy".into(),

@@ -43,9 +43,12 @@ impl Curve {
     pub fn new(stream: &Stream, across: &Across, y: &Axis, style: Style, color: Color) -> Self {
         let columns = columns(stream, across, 1.0);
         let points = columns.iter().flat_map(|(left, column)| {
-            let x = move |sample: &Sample| match column.count {
-                ..=2 => across.at(sample.ts),
-                _ => left + 0.5,
+            // Swings within a column are sharpest on its middle; a slope is smoothest as it is.
+            let ends = (y.at(column.last.value) - y.at(column.first.value)).abs();
+            let swings = y.at(column.low.value) - y.at(column.high.value) > ends + 1.0;
+            let x = move |sample: &Sample| match swings {
+                true => left + 0.5,
+                false => across.at(sample.ts),
             };
             column
                 .in_order()

@@ -28,6 +28,9 @@ const KIND: Kind = Kind::Timeseries;
 /// On a logarithmic axis, a grid holds `log2(x)` in steps of one over this.
 const LOG_STEPS: f64 = (1_u64 << 48) as f64;
 
+/// Lanes are told apart by their labels, so there can be more of them than of colours.
+const MOST_LANES: usize = 30;
+
 /// Rows rank among their like.
 #[derive(Clone, Copy, PartialEq)]
 enum Role {
@@ -316,7 +319,7 @@ fn reduce(options: &Options, rows: &dyn Rows, roles: Roles) -> Result<Vec<Series
         rows,
         roles,
         options,
-        shown: palette::AUTOMATIC,
+        shown: roles.value.map_or(MOST_LANES, |_| palette::AUTOMATIC),
         room,
         rank,
     };

@@ -173,7 +173,10 @@ impl<'a> Panel<'a> {
             Curves::new(Side::Right, right, look)?,
         ];
         let legend = Legend::new(0.0, []);
-        let sides = sides.into_iter().flatten().collect();
+        let mut sides: Vec<_> = sides.into_iter().flatten().collect();
+        for curves in sides.iter_mut().filter(|curves| curves.caption == name) {
+            curves.caption.clear();
+        }
         let mut panel = Self {
             name,
             look,
@@ -231,10 +234,9 @@ impl<'a> Panel<'a> {
                 "the longest, with its length at the right".into(),
             ));
         }
-        // A lone series is named by its axis, if the name fits there.
+        // A lone series is named by its panel, or by its axis if the name fits there.
         if let ([(_, label)], [curves]) = (&entries[..], &self.sides[..])
-            && *label == curves.caption
-            && text::width(label, SIZE) < 140.0
+            && (label == self.name || *label == curves.caption && text::width(label, SIZE) < 140.0)
         {
             entries.clear();
         }
