@@ -128,8 +128,7 @@ pub(super) fn draw(options: &Options, rows: &dyn Rows) -> Result<Scene, Error> {
 /// Whether one bar holds most rows, and would flatten others on a linear axis.
 fn hides_its_tail(heights: &[u64]) -> bool {
     let tallest = heights.iter().copied().max().unwrap_or(0);
-    2 * tallest > heights.iter().sum()
-        && heights.iter().any(|&low| low > 0 && 100 * low < tallest)
+    2 * tallest > heights.iter().sum() && heights.iter().any(|&low| low > 0 && 100 * low < tallest)
 }
 
 struct Bars<'a> {

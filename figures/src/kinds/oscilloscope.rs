@@ -215,10 +215,7 @@ impl Folding {
         let period = write(self.period, if options.period_ns.is_some() { 7 } else { 5 });
         let overlay = match self.strips.per_row {
             1 => String::new(),
-            n => format!(
-                " Each row overlays {}; darker is busy more often.",
-                units::count(n)
-            ),
+            n => format!(" {} to a row; darker is busier.", units::count(n)),
         };
         format!("{strips} of {strip}, each {periods} of {period}{source}.{overlay}")
     }
@@ -244,9 +241,10 @@ impl Screen {
             };
         let thin = self.pitch / (streams.len() + 1) as f64;
         for (layer, index) in by_busy_time(streams).enumerate() {
-            // Overlaid, the first stream fills the row and each other has a thin lane over it.
+            // Later streams stand out of the first: taller, or when overlaid in thin lanes over it.
             let (offset, height, faintest) = match (self.strips.per_row, layer) {
-                (1, _) => (0.0, inner, 1.0),
+                (1, 0) => (0.0, inner, 1.0),
+                (1, _) => (-1.0, inner + 2.0, 1.0),
                 (_, 0) => (0.0, self.pitch, 0.12),
                 _ => (thin * layer as f64, thin, 0.45),
             };

@@ -97,7 +97,10 @@ fn are_alike(a: Color, b: Color) -> bool {
 fn share_a_hue(a: Color, b: Color) -> bool {
     let [blue, orange, _, _, sky, vermilion, ..] = NAMED.map(|named| named.1);
     let pairs = [[blue, sky], [orange, vermilion]];
-    are_alike(a, b) || pairs.iter().any(|pair| pair.contains(&a) && pair.contains(&b))
+    are_alike(a, b)
+        || pairs
+            .iter()
+            .any(|pair| pair.contains(&a) && pair.contains(&b))
 }
 
 fn choices(label: &str) -> impl Iterator<Item = Color> {
