@@ -59,8 +59,8 @@ pub(crate) fn assign<S>(series: &[Series<S>], options: &Options) -> Vec<Color> {
     // First choices are granted before any series settles for another. Once the colours run
     // out, a curve may share one with shading or marks, but not with another curve.
     let look = |series: &Series<S>| (series.tally.values() > 0, series.tally.spans > 0);
-    let rounds: [(usize, fn(Color, Color) -> bool, bool); 4] = [
-        (1, share_a_hue, false),
+    let rounds = [
+        (1, share_a_hue as fn(_, _) -> _, false),
         (BEST, share_a_hue, false),
         (AUTOMATIC, are_alike, false),
         (AUTOMATIC, are_alike, true),

@@ -158,7 +158,7 @@ fn strips_are_overlaid_only_when_they_do_not_fit() {
         note(400),
         "100 strips of 181 µs, each 4 periods of 45.351 µs (detected)."
     );
-    assert!(note(4000).ends_with("Each row overlays 10; darker is busy more often."));
+    assert!(note(4000).ends_with("10 to a row; darker is busier."));
 }
 
 #[test]
