@@ -175,3 +175,23 @@ fn the_stored_order_and_statistics_are_used() {
         assert!(plan.contains(blocks), "{condition}: {plan}");
     }
 }
+
+#[test]
+fn what_cannot_fit_spills_or_fails_clearly() {
+    let tine = Tine::new();
+    let rows =
+        "(SELECT n AS ts, repeat('x', 200) || n AS padding FROM generate_series(1, 200000) t(n))";
+    let run = |sql: &str| tine.run(&["--memory", "64MB", "sql", "--format", "csv", sql]);
+
+    let whole = run(&format!("SELECT ts, padding, sum(ts) OVER () FROM {rows}"));
+    let message = String::from_utf8_lossy(&whole.stderr);
+    assert!(message.contains("needs all rows at once"), "{message}");
+
+    let sorted = run(&format!(
+        "SELECT sum(dur), max(length(padding)) FROM to_intervals((SELECT -ts AS ts, 1 AS value, padding FROM {rows}))"
+    ));
+    assert!(
+        String::from_utf8_lossy(&sorted.stdout).ends_with("199999,206\n"),
+        "{sorted:?}"
+    );
+}

@@ -48,9 +48,28 @@ fn each_row(batch: &RecordBatch, mut visit: impl FnMut(&[String]) -> Result<()>)
     Ok(())
 }
 
+/// What `EXPLAIN` gives is meant to be read line by line.
+async fn write_plans(mut rows: RowStream, out: &mut (dyn Write + Send)) -> Result<u64> {
+    let (mut count, mut buffer) = (0, String::new());
+    while let Some(batch) = rows.try_next().await? {
+        let plans = Cells::new(batch.column(1))?;
+        for row in 0..batch.num_rows() {
+            for line in plans.get(row, &mut buffer)?.unwrap_or_default().lines() {
+                writeln!(out, "{}", printable(line))?;
+            }
+            count += 1;
+        }
+    }
+    Ok(count)
+}
+
 /// Returns the number of rows.
 pub async fn write_table(rows: RowStream, out: &mut (dyn Write + Send)) -> Result<u64> {
     let schema = rows.schema();
+    let names = schema.fields().iter().map(|field| field.name());
+    if names.eq(["plan_type", "plan"]) {
+        return write_plans(rows, out).await;
+    }
     let mut rows = rows.fuse();
     let header: Vec<_> = schema
         .fields()

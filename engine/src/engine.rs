@@ -23,12 +23,13 @@ use crate::catalog::{DATABASE, SCHEMA};
 use crate::figure::FigurePlanner;
 use crate::numbers::{self, CheckConstantArithmetic, MatchOperands, PostgresTypes};
 use crate::scan::AggregateOnCodes;
+use crate::window_memory::CountWindowMemory;
 use crate::{Access, Error, ErrorKind, Result, Session};
 
 /// Planning recurses over expressions. With the limits on statements, this is ample.
 const STACK_BYTES: usize = 256 << 20;
 
-const LEAST_MEMORY: usize = 64 << 20;
+const LEAST_MEMORY: usize = 64_000_000;
 
 /// A runtime whose threads can plan any statement that [`parse`](crate::parse) accepts.
 /// Run sessions in its tasks.
@@ -135,6 +136,7 @@ impl Engine {
         optimizer.insert(0, Arc::new(CheckConstantArithmetic));
         let mut physical = PhysicalOptimizer::new().rules;
         physical.insert(0, Arc::new(AggregateOnCodes));
+        physical.push(Arc::new(CountWindowMemory));
 
         let mut builder = SessionStateBuilder::new()
             .with_config(config)

@@ -32,7 +32,9 @@ mod session;
 mod sql;
 mod temporary;
 mod typed_events;
+mod vectorised;
 mod views;
+mod window_memory;
 
 pub use datafusion::execution::SendableRecordBatchStream as RowStream;
 pub use engine::{Config, Engine, runtime};

@@ -14,6 +14,7 @@ use datafusion::execution::memory_pool::MemoryConsumer;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::windows::WindowAggExec;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
@@ -40,7 +41,7 @@ impl PhysicalOptimizerRule for CountWindowMemory {
                 input: Arc::clone(window.input()),
                 functions: window.window_expr().len(),
             });
-            plan.with_new_children(vec![held]).map(Transformed::yes)
+            replace_children_if_necessary(plan, vec![held]).map(Transformed::yes)
         })
         .data()
     }

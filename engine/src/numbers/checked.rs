@@ -19,18 +19,23 @@ use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 use datafusion::physical_expr_common::datum::apply;
 
 use super::rewrite_expressions;
+use crate::vectorised::{integers, vectorise};
 
 pub(crate) fn check_plan_arithmetic(plan: LogicalPlan) -> Result<LogicalPlan> {
     let checked = plan.transform_up_with_subqueries(|node| match node {
         // A scan prunes by its filters before it checks them; our filters check their own.
         LogicalPlan::TableScan(_) | LogicalPlan::Extension(_) => Ok(Transformed::no(node)),
-        node => rewrite_expressions(node, check_operator),
+        node => rewrite_expressions(node, finish),
     })?;
     Ok(checked.data)
 }
 
 pub(crate) fn check_arithmetic(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
-    expr.transform_up(|expr| check_operator(expr, schema))
+    expr.transform_up(|expr| finish(expr, schema))
+}
+
+fn finish(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
+    vectorise(expr).transform_data(|expr| check_operator(expr, schema))
 }
 
 /// Runs before each round of constant folding.
@@ -122,17 +127,22 @@ impl ScalarUDFImpl for Checked {
     }
 
     fn invoke_with_args(&self, args: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        apply(
-            &args.args[0],
-            &args.args[1],
-            |left, right| -> Result<_, ArrowError> {
-                match self.op {
-                    Operator::Plus => numeric::add(left, right),
-                    Operator::Minus => numeric::sub(left, right),
-                    _ => numeric::mul(left, right),
-                }
-            },
-        )
+        let (left, right) = (&args.args[0], &args.args[1]);
+        let quick = match self.op {
+            Operator::Plus => integers::add(left, right),
+            Operator::Minus => integers::subtract(left, right),
+            _ => None,
+        };
+        if let Some(result) = quick {
+            return Ok(ColumnarValue::Array(result));
+        }
+        apply(left, right, |left, right| -> Result<_, ArrowError> {
+            match self.op {
+                Operator::Plus => numeric::add(left, right),
+                Operator::Minus => numeric::sub(left, right),
+                _ => numeric::mul(left, right),
+            }
+        })
     }
 
     fn output_ordering(&self, inputs: &[ExprProperties]) -> Result<SortProperties> {

@@ -106,7 +106,38 @@ impl BlockTest {
             Self::Unknown => undecided(),
         }
     }
+
+    /// The least and greatest recorded `ts` that a row of the block can have if it passes.
+    pub fn window(&self, feed: &FeedScan, block: &Block) -> (i128, i128) {
+        let (term, op, bound) = match self {
+            Self::And(left, right) | Self::Or(left, right) => {
+                let (left, right) = (left.window(feed, block), right.window(feed, block));
+                return match self {
+                    Self::And(..) => (left.0.max(right.0), left.1.min(right.1)),
+                    _ => (left.0.min(right.0), left.1.max(right.1)),
+                };
+            }
+            Self::Compare(term, op, Term::Constant(bound)) => (term, Some(*op), bound),
+            Self::Compare(Term::Constant(bound), op, term) => (term, op.swap(), bound),
+            _ => return ALL_TIME,
+        };
+        let (offset, (shortest, longest)) = match term {
+            Term::Ts => (feed.entry.clock_offset, (0, 0)),
+            Term::End => (feed.entry.clock_offset, block.dur),
+            Term::Time => (feed.time_offset(), (0, 0)),
+            _ => return ALL_TIME,
+        };
+        let start = |dur: i64| bound - i128::from(offset) - i128::from(dur);
+        match op {
+            Some(Operator::Lt | Operator::LtEq) => (ALL_TIME.0, start(shortest)),
+            Some(Operator::Gt | Operator::GtEq) => (start(longest), ALL_TIME.1),
+            Some(Operator::Eq) => (start(longest), start(shortest)),
+            _ => ALL_TIME,
+        }
+    }
 }
+
+pub(super) const ALL_TIME: (i128, i128) = (i128::MIN, i128::MAX);
 
 fn by_name(predicate: &Predicate, feed: &FeedScan) -> Option<Bound<'static>> {
     let names = &feed.stored.names;

@@ -2,6 +2,7 @@
 //!
 //! Text stays interned until the last step, so a filter on it is tried once per distinct value.
 
+use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use arrow::array::{
@@ -68,6 +69,8 @@ pub(super) struct ScanBlock {
     pub index: usize,
     /// A bit for each predicate that the manifest could not settle.
     pub undecided: u64,
+    /// No row passes whose recorded `ts` is outside these bounds.
+    pub window: (i128, i128),
 }
 
 impl ScanBlock {
@@ -237,12 +240,14 @@ impl BlockReader {
     pub async fn read(&self, block: &ScanBlock) -> Result<RecordBatch> {
         // Cached blocks never wait, and a query must stay cancellable however few rows pass.
         tokio::task::coop::consume_budget().await;
-        let mut rows = block.block().rows;
         let mut loaded = vec![None; self.table.stored_schema().fields().len()];
+        let stretch = self.stretch_in_window(block, &mut loaded).await?;
+        let mut rows = stretch.len();
         let mut selection = None;
         for (bit, predicate) in self.predicates.iter().enumerate() {
             if block.undecided >> bit & 1 == 1 {
-                self.load(block, &predicate.columns, &mut loaded).await?;
+                self.load(block, &stretch, &predicate.columns, &mut loaded)
+                    .await?;
                 let columns = predicate
                     .columns
                     .iter()
@@ -254,8 +259,9 @@ impl BlockReader {
                 selection = Some(passes);
             }
         }
-        self.load(block, &self.columns, &mut loaded).await?;
-        if let Some(selection) = selection {
+        self.load(block, &stretch, &self.columns, &mut loaded)
+            .await?;
+        if let Some(selection) = selection.filter(|passes| passes.count_set_bits() < rows) {
             let filter = FilterBuilder::new(&BooleanArray::new(selection, None))
                 .optimize()
                 .build();
@@ -279,6 +285,30 @@ impl BlockReader {
         batch_of(Arc::clone(&self.schema), columns.try_collect()?, rows)
     }
 
+    /// One feedlet's rows are in time order, so those in the window are found by halving.
+    async fn stretch_in_window(
+        &self,
+        block: &ScanBlock,
+        loaded: &mut [Option<ArrayRef>],
+    ) -> Result<Range<usize>> {
+        let (
+            Block {
+                feedlet, ts, rows, ..
+            },
+            (from, to),
+        ) = (block.block(), block.window);
+        if feedlet.0 != feedlet.1 || (from <= ts.0.into() && to >= ts.1.into()) {
+            return Ok(0..*rows);
+        }
+        self.load(block, &(0..*rows), &[TS], loaded).await?;
+        let column = loaded[TS - 1].as_mut().expect("just loaded");
+        let times = column.as_primitive::<Int64Type>().values();
+        let start = times.partition_point(|&ts| i128::from(ts) < from);
+        let length = times[start..].partition_point(|&ts| i128::from(ts) <= to);
+        *column = column.slice(start, length);
+        Ok(start..start + length)
+    }
+
     /// The stored column that a column of the SQL table is made from.
     fn source(&self, column: usize) -> Option<usize> {
         let stored = self.table.stored_schema().fields().len();
@@ -297,6 +327,7 @@ impl BlockReader {
     async fn load(
         &self,
         block: &ScanBlock,
+        stretch: &Range<usize>,
         columns: &[usize],
         loaded: &mut [Option<ArrayRef>],
     ) -> Result<()> {
@@ -311,7 +342,10 @@ impl BlockReader {
             .await;
         let arrays = arrays.map_err(|error| in_feed(&block.feed.entry.name, error))?;
         for (stored, array) in missing.into_iter().zip(arrays) {
-            loaded[stored] = Some(array);
+            loaded[stored] = Some(match stretch.len() == array.len() {
+                true => array,
+                false => array.slice(stretch.start, stretch.len()),
+            });
         }
         Ok(())
     }
@@ -363,6 +397,7 @@ impl BlockReader {
 }
 
 const FEED: usize = 0;
+const TS: usize = 2;
 
 pub(super) fn batch_of(
     schema: SchemaRef,

@@ -15,7 +15,7 @@ use tine_schema::Table;
 use tine_store::FeedEntry;
 
 use super::exec::TraceScanExec;
-use super::prune::{BlockTest, Verdict};
+use super::prune::{ALL_TIME, BlockTest, Verdict};
 use super::read::{BlockReader, FeedScan, Predicate, ScanBlock};
 use crate::catalog::Reading;
 
@@ -81,10 +81,10 @@ impl TableProvider for TraceTable {
             let Some(feed) = FeedScan::new(entry, manifest, self.table).map(Arc::new) else {
                 continue;
             };
-            let tests: Vec<_> = tests.iter().map(|test| test.bind(&feed)).collect();
+            let bound: Vec<_> = tests.iter().map(|test| test.bind(&feed)).collect();
             stored_blocks += feed.stored.blocks.len();
             for (index, block) in feed.stored.blocks.iter().enumerate() {
-                let undecided = tests
+                let undecided = bound
                     .iter()
                     .enumerate()
                     .try_fold(0, |undecided, (bit, test)| match test(block) {
@@ -92,10 +92,16 @@ impl TableProvider for TraceTable {
                         Verdict::Maybe => Some(undecided | 1 << bit),
                         Verdict::Always => Some(undecided),
                     });
-                blocks.extend(undecided.map(|undecided| ScanBlock {
-                    feed: Arc::clone(&feed),
-                    index,
-                    undecided,
+                blocks.extend(undecided.map(|undecided| {
+                    ScanBlock {
+                        feed: Arc::clone(&feed),
+                        index,
+                        undecided,
+                        window: tests
+                            .iter()
+                            .map(|test| test.window(&feed, block))
+                            .fold(ALL_TIME, |a, b| (a.0.max(b.0), a.1.min(b.1))),
+                    }
                 }));
             }
         }

@@ -39,9 +39,9 @@ enum Operand<'a> {
 impl<'a> Operand<'a> {
     fn of(value: &'a ColumnarValue) -> Option<Self> {
         match value {
-            ColumnarValue::Array(array) if array.null_count() == 0 => {
-                Some(Self::Column(array.as_primitive_opt::<Int64Type>()?.values()))
-            }
+            ColumnarValue::Array(array) if array.null_count() == 0 => Some(Self::Column(
+                array.as_primitive_opt::<Int64Type>()?.values(),
+            )),
             ColumnarValue::Scalar(ScalarValue::Int64(constant)) => constant.map(Self::Constant),
             _ => None,
         }

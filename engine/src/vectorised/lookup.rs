@@ -82,7 +82,13 @@ mod tests {
     use super::*;
 
     fn object() -> impl Strategy<Value = String> {
-        let keys = select(vec![r#""k""#, r#""\u006b""#, r#""kk""#, r#""a,""#, r#""\"k""#]);
+        let keys = select(vec![
+            r#""k""#,
+            r#""\u006b""#,
+            r#""kk""#,
+            r#""a,""#,
+            r#""\"k""#,
+        ]);
         let values = select(vec![
             "-12",
             "0.5",
@@ -105,7 +111,9 @@ mod tests {
                     true
                 }
             });
-            let members: Vec<_> = members.map(|(key, value)| format!("{key}:{value}")).collect();
+            let members: Vec<_> = members
+                .map(|(key, value)| format!("{key}:{value}"))
+                .collect();
             format!("{{{}}}", members.join(","))
         })
     }
