@@ -23,6 +23,7 @@ mod error;
 mod feeds;
 mod figure;
 mod ingest;
+mod listing;
 mod metadata;
 mod numbers;
 pub mod output;
@@ -41,6 +42,10 @@ pub use engine::{Config, Engine, runtime};
 pub use error::{Error, ErrorKind, Result};
 pub use figure::Figure;
 pub use ingest::{IngestRequest, Ingested, Landing};
-pub use session::{Access, Description, Outcome, Session};
-pub use sql::{Command, Copy, CopyTarget, FeedChange, Statement, is_complete, parse};
+pub use listing::{FunctionDoc, Relation};
+pub use session::{Access, Description, Outcome, Session, Temporaries};
+pub use sql::{
+    Command, Copy, CopyTarget, FeedChange, Lexed, Statement, constant_text, identifier,
+    is_complete, parse, parse_lexed, split, words,
+};
 pub use tine_udfs::{FilterDoc, FilterKind, catalog as filters};

@@ -1,11 +1,10 @@
 //! One client's view of the database: its settings, its temporary objects and what it may do.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, SchemaRef};
-use datafusion::catalog::{
-    CatalogProvider, MemoryCatalogProvider, MemoryCatalogProviderList, SchemaProvider,
-};
+use datafusion::catalog::{CatalogProvider, MemoryCatalogProvider, MemoryCatalogProviderList};
 use datafusion::common::ScalarValue;
 use datafusion::execution::{SendableRecordBatchStream, SessionState};
 use datafusion::logical_expr::dml::InsertOp;
@@ -16,7 +15,7 @@ use datafusion::sql::sqlparser::ast::{self, ObjectType, Set};
 use itertools::Itertools;
 use tine_figures::Scene;
 
-use crate::catalog::{Catalog, DATABASE, SCHEMA};
+use crate::catalog::{Catalog, DATABASE, SCHEMA, Temporary};
 use crate::planning::{Planning, query_statement};
 use crate::sql::{bare_name, constant_text, parse_query};
 use crate::{Command, Copy, Engine, Error, ErrorKind, Figure, Result, Statement, feeds};
@@ -50,10 +49,14 @@ pub struct Description {
     pub columns: Option<SchemaRef>,
 }
 
+/// A session's temporary tables and views at one moment.
+#[derive(Clone, Default)]
+pub struct Temporaries(BTreeMap<String, Temporary>);
+
 pub struct Session {
     engine: Arc<Engine>,
     context: SessionContext,
-    catalog: Arc<Catalog>,
+    pub(crate) catalog: Arc<Catalog>,
     access: Access,
     snapshot_held: bool,
 }
@@ -93,7 +96,7 @@ impl Session {
         self.snapshot_held = false;
     }
 
-    async fn planning(&self) -> Result<Planning> {
+    pub(crate) async fn planning(&self) -> Result<Planning> {
         if !self.snapshot_held {
             self.catalog.reading.refresh().await?;
         }
@@ -159,7 +162,7 @@ impl Session {
         statement: &Statement,
         parameters: Vec<ScalarValue>,
     ) -> Result<Outcome> {
-        if self.access == Access::ReadOnly && statement.writes_store() {
+        if self.access == Access::ReadOnly && self.writes_store(statement) {
             return Err(Error::new(ErrorKind::Denied, "this login may only read"));
         }
         let planning = self.planning().await?;
@@ -360,40 +363,23 @@ impl Session {
             .set(&name, &value)?)
     }
 
-    /// The names of tables, columns, functions and feeds, for completion.
-    pub async fn vocabulary(&mut self) -> Result<Vec<String>> {
-        let planning = self.planning().await?;
-        planning.plan_all_views().await;
-        let mut words = self.catalog.table_names();
-        for name in self.catalog.table_names() {
-            let table = self.catalog.table(&name).await?;
-            words.extend(table.iter().flat_map(|table| {
-                table
-                    .schema()
-                    .fields()
-                    .iter()
-                    .map(|field| field.name().clone())
-                    .collect_vec()
-            }));
+    /// Whether the statement would change the store, as opposed to reading it or changing the
+    /// session.
+    pub fn writes_store(&self, statement: &Statement) -> bool {
+        match statement.standard() {
+            Some(ast::Statement::Drop { names, .. }) => !names.iter().all(|name| {
+                bare_name(name).is_ok_and(|name| self.catalog.temporary.lock().contains_key(&name))
+            }),
+            _ => statement.writes_store(),
         }
-        let state = &planning.state;
-        words.extend(
-            state
-                .scalar_functions()
-                .keys()
-                .chain(state.aggregate_functions().keys())
-                .chain(state.window_functions().keys())
-                .cloned(),
-        );
-        words.extend(
-            tine_udfs::catalog()
-                .iter()
-                .map(|filter| filter.name)
-                .chain(["figure", "typed_events"])
-                .map(str::to_owned),
-        );
-        words.extend(self.catalog.reading.snapshot().feeds.keys().cloned());
-        Ok(words.into_iter().sorted().dedup().collect())
+    }
+
+    pub fn temporaries(&self) -> Temporaries {
+        Temporaries(self.catalog.temporary.lock().clone())
+    }
+
+    pub fn restore_temporaries(&self, saved: Temporaries) {
+        *self.catalog.temporary.lock() = saved.0;
     }
 }
 

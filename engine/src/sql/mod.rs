@@ -8,11 +8,12 @@ mod tokens;
 use datafusion::sql::parser::Statement as DfStatement;
 use datafusion::sql::sqlparser::ast::{self, Query};
 
-pub(crate) use dialect::{bare_name, constant_text, identifier, rewrite, table_call};
+pub(crate) use dialect::{bare_name, rewrite, table_call};
+pub use dialect::{constant_text, identifier};
 pub(crate) use names::visible_name;
-pub use parse::parse;
 pub(crate) use parse::parse_query;
-pub use tokens::is_complete;
+pub use parse::{parse, parse_lexed, words};
+pub use tokens::{Lexed, is_complete, split};
 
 use crate::Figure;
 

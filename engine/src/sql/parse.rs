@@ -19,7 +19,7 @@ const MOST_NESTED: usize = 200;
 
 /// Parses every statement of the text, so that a syntax error anywhere runs none of them.
 pub fn parse(sql: &str) -> Result<Vec<Statement>> {
-    split(sql)?.into_iter().map(statement).collect()
+    split(sql)?.into_iter().map(parse_lexed).collect()
 }
 
 pub(crate) fn parse_query(sql: &str) -> Result<Box<Query>> {
@@ -32,7 +32,7 @@ pub(crate) fn parse_query(sql: &str) -> Result<Box<Query>> {
     }
 }
 
-fn statement(Lexed { tokens, rest }: Lexed) -> Result<Statement> {
+pub fn parse_lexed(Lexed { tokens, rest }: Lexed) -> Result<Statement> {
     let after_first_as = tokens
         .iter()
         .position(|token| matches!(&token.token, Token::Word(word) if word.keyword == Keyword::AS));
@@ -84,7 +84,7 @@ fn expected<T>(parser: &Parser, what: &str) -> Result<T> {
 }
 
 /// Consumes these unquoted words if they all come next. Most are not keywords to the parser.
-fn words(parser: &mut Parser, wanted: &str) -> bool {
+pub fn words(parser: &mut Parser, wanted: &str) -> bool {
     let found = wanted.split(' ').enumerate().all(|(index, wanted)| {
         let token = &parser.peek_nth_token_ref(index).token;
         matches!(token, Token::Word(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case(wanted))

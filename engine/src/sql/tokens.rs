@@ -16,7 +16,8 @@ const MOST_CHAINED: usize = 2000;
 /// Planning takes time quadratic in the relations of one query.
 const RELATION_WEIGHT: usize = 4;
 
-pub(super) struct Lexed<'a> {
+/// The tokens of one statement.
+pub struct Lexed<'a> {
     pub tokens: Vec<TokenWithSpan>,
     /// The text from each token to the end of the statement.
     pub rest: Vec<&'a str>,
@@ -40,7 +41,7 @@ pub fn is_complete(sql: &str) -> bool {
     })
 }
 
-pub(super) fn split(sql: &str) -> Result<Vec<Lexed<'_>>> {
+pub fn split(sql: &str) -> Result<Vec<Lexed<'_>>> {
     if sql.len() > MOST_BYTES {
         return Err(Error::new(
             ErrorKind::TooComplex,
