@@ -14,7 +14,7 @@ use crate::failure::{Failure, Result};
 
 #[derive(clap::Args)]
 pub struct Plot {
-    #[arg(help = Kind::ALL.iter().join(", "))]
+    #[arg(help = Kind::known().iter().join(", "))]
     kind: String,
     /// A query. The figure finds its columns by name: ts, dur, value and name
     sql: String,

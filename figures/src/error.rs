@@ -13,7 +13,7 @@ pub enum Error {
 }
 
 impl Error {
-    pub(crate) fn invalid(problem: impl Into<String>, help: impl Into<String>) -> Self {
+    pub fn invalid(problem: impl Into<String>, help: impl Into<String>) -> Self {
         Self::Invalid {
             problem: problem.into(),
             help: help.into(),

@@ -159,7 +159,7 @@ impl Options {
 
     /// Refuses an option that `kind` would ignore.
     pub(crate) fn check(&self, kind: Kind) -> Result<(), Error> {
-        let applies = |option: &OptionDoc| option.kinds.contains(&kind);
+        let applies = |option: &OptionDoc| option.kinds == ALL || option.kinds.contains(&kind);
         let Some(stray) = self.given.iter().find(|option| !applies(option)) else {
             return Ok(());
         };

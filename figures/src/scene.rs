@@ -166,8 +166,9 @@ pub(crate) struct Text {
     pub upright: bool,
 }
 
+/// Which part of a text is at its place.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Anchor {
+pub enum Anchor {
     Start,
     Middle,
     End,

@@ -5,4 +5,4 @@ COPY (
   SELECT width, value FROM mmu(pauses, (SELECT * FROM widths))
 ) TO 'mmu.svg' (
   FIGURE timeseries, LOG_X, TITLE 'Minimum mutator utilization', X_LABEL 'width of the window',
-  UNIT '%', REFERENCE 0.7, REFERENCE_LABEL 'Promised 70%');
+  REFERENCE 0.7, REFERENCE_LABEL 'Promised 70%');

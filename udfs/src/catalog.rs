@@ -1,5 +1,7 @@
 //! The list of filters, for completion, `\df` and argument checking.
 
+use parking_lot::RwLock;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FilterKind {
     /// Called in a select list, with `OVER (… ORDER BY ts)`.
@@ -8,7 +10,7 @@ pub enum FilterKind {
     Table,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub struct FilterDoc {
     pub name: &'static str,
     pub kind: FilterKind,
@@ -21,6 +23,7 @@ pub struct FilterDoc {
 pub(crate) struct Parameter {
     pub name: &'static str,
     pub is_table: bool,
+    pub is_duration: bool,
     pub is_optional: bool,
 }
 
@@ -31,9 +34,15 @@ impl FilterDoc {
             Parameter {
                 name,
                 is_table: rest.starts_with("table"),
+                is_duration: rest.starts_with("duration"),
                 is_optional: rest.contains("DEFAULT"),
             }
         })
+    }
+
+    /// The parameters that are neither tables nor `by`.
+    pub(crate) fn constants(&self) -> impl Iterator<Item = Parameter> {
+        self.parameters().filter(|p| !p.is_table && p.name != "by")
     }
 }
 
@@ -68,10 +77,24 @@ const fn table(
 
 /// Every filter, window functions first.
 pub fn catalog() -> &'static [FilterDoc] {
-    &CATALOG
+    *CATALOG.read()
 }
 
-static CATALOG: [FilterDoc; 16] = [
+pub(crate) fn add(filter: FilterDoc) -> Result<(), String> {
+    let mut catalog = CATALOG.write();
+    if catalog
+        .iter()
+        .any(|f| f.name.eq_ignore_ascii_case(filter.name))
+    {
+        return Err(format!("there is already a filter called {}", filter.name));
+    }
+    *catalog = [*catalog, &[filter]].concat().leak();
+    Ok(())
+}
+
+static CATALOG: RwLock<&[FilterDoc]> = RwLock::new(BUILT_IN);
+
+const BUILT_IN: &[FilterDoc] = &[
     window(
         "derivative",
         "value double precision",

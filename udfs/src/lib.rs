@@ -14,7 +14,9 @@
 mod catalog;
 mod exec;
 mod kernels;
+mod origin;
 mod plan;
+mod plugin;
 mod sql;
 
 use std::sync::Arc;
@@ -25,6 +27,8 @@ use datafusion::execution::SessionStateBuilder;
 use datafusion::physical_planner::ExtensionPlanner;
 
 pub use catalog::{FilterDoc, FilterKind, catalog};
+pub use origin::computed_by;
+pub use plugin::{SeriesFilter, register};
 pub use sql::prepare_statement;
 
 extensions_options! {

@@ -30,7 +30,7 @@ impl Figure {
             kind: kind.to_owned(),
             options,
         };
-        figure.parsed().map(|_| figure)
+        figure.parsed(&[]).map(|_| figure)
     }
 
     /// The option `figure` gives the kind.
@@ -46,16 +46,20 @@ impl Figure {
         Self::new(&kind, options)
     }
 
-    fn parsed(&self) -> Result<(Kind, Options)> {
-        let mut options = Options::default();
+    /// `defaults` apply to a time series, unless the user says otherwise.
+    fn parsed(&self, defaults: &[(&str, &str)]) -> Result<(Kind, Options)> {
+        let (kind, mut options) = (self.kind.parse()?, Options::default());
+        for (name, value) in defaults.iter().filter(|_| kind == Kind::Timeseries) {
+            options.set(name, Some(value))?;
+        }
         for (name, value) in &self.options {
             options.set(name, value.as_deref())?;
         }
-        Ok((self.kind.parse()?, options))
+        Ok((kind, options))
     }
 
     pub(crate) async fn draw(&self, state: SessionState, plan: LogicalPlan) -> Result<Scene> {
-        let (kind, options) = self.parsed()?;
+        let (kind, options) = self.parsed(defaults_for(&plan))?;
         let analyzed =
             state
                 .analyzer()
@@ -72,6 +76,15 @@ impl Figure {
             tokio::task::spawn_blocking(move || tine_figures::draw(kind, &options, &query))
                 .await??,
         )
+    }
+}
+
+/// Utilization is a share, and runs straight between its rows rather than holding.
+fn defaults_for(plan: &LogicalPlan) -> &'static [(&'static str, &'static str)] {
+    let value = plan.schema().index_of_column_by_name(None, "value");
+    match value.and_then(|value| tine_udfs::computed_by(plan, value)) {
+        Some("utilization" | "mmu") => &[("style", "lines"), ("unit", "%")],
+        _ => &[],
     }
 }
 

@@ -12,7 +12,7 @@ use std::str::FromStr;
 use crate::layout::page::{REFERENCE, Swatch};
 use crate::layout::units::{Unit, counted};
 use crate::reduce::{Tally, is_drawable};
-use crate::{Error, Options, Rows, Scene};
+use crate::{Error, Options, Rows, Scene, plugin};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Kind {
@@ -21,9 +21,12 @@ pub enum Kind {
     Oscilloscope,
     Pie,
     Heatmap,
+    /// The numbered one of those given to [`crate::register`].
+    Plugin(usize),
 }
 
 impl Kind {
+    /// Those that are built in.
     pub const ALL: [Self; 5] = [
         Self::Histogram,
         Self::Timeseries,
@@ -32,6 +35,12 @@ impl Kind {
         Self::Heatmap,
     ];
 
+    /// Those that are built in, then those that are registered.
+    pub fn known() -> Vec<Self> {
+        let added = (0..plugin::registered().len()).map(Self::Plugin);
+        Self::ALL.into_iter().chain(added).collect()
+    }
+
     fn name(self) -> &'static str {
         match self {
             Self::Histogram => "histogram",
@@ -39,6 +48,7 @@ impl Kind {
             Self::Oscilloscope => "oscilloscope",
             Self::Pie => "pie",
             Self::Heatmap => "heatmap",
+            Self::Plugin(index) => plugin::registered()[index].name(),
         }
     }
 }
@@ -53,10 +63,15 @@ impl FromStr for Kind {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self, Error> {
-        let found = Self::ALL
-            .into_iter()
-            .find(|kind| kind.name().eq_ignore_ascii_case(name));
-        found.ok_or_else(|| Error::unknown("kind of figure", name, &Self::ALL.map(Self::name)))
+        let kinds = Self::known();
+        let names: Vec<_> = kinds.iter().map(|kind| kind.name()).collect();
+        match names
+            .iter()
+            .position(|known| known.eq_ignore_ascii_case(name))
+        {
+            Some(found) => Ok(kinds[found]),
+            None => Err(Error::unknown("kind of figure", name, &names)),
+        }
     }
 }
 
@@ -69,6 +84,7 @@ pub fn draw(kind: Kind, options: &Options, rows: &dyn Rows) -> Result<Scene, Err
         Kind::Oscilloscope => oscilloscope::draw(options, rows),
         Kind::Pie => pie::draw(options, rows),
         Kind::Heatmap => heatmap::draw(options, rows),
+        Kind::Plugin(index) => plugin::draw(index, options, rows),
     }
 }
 

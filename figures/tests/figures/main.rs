@@ -2,6 +2,7 @@
 
 mod awkward;
 mod meaning;
+mod plugin;
 mod scale;
 mod snapshots;
 mod svg;

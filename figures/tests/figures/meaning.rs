@@ -158,7 +158,7 @@ fn strips_are_overlaid_only_when_they_do_not_fit() {
         note(400),
         "100 strips of 181 µs, each 4 periods of 45.351 µs (detected)."
     );
-    assert!(note(4000).ends_with("10 to a row; darker is busier."));
+    assert!(note(4000).ends_with("15 to a row; darker is busier."));
 }
 
 #[test]
@@ -174,4 +174,12 @@ fn scenes_stand_side_by_side_in_every_format() {
     );
     let pdf = scene.render(Format::Pdf).unwrap();
     assert!(pdf.starts_with(b"%PDF") && String::from_utf8_lossy(&pdf).contains("FontFile2"));
+}
+
+#[test]
+fn a_bar_that_dwarfs_the_tail_makes_the_count_logarithmic() {
+    let table = Table::new([("dur", ints((0..5000).map(|n| if n == 0 { 900 } else { 1 })))]);
+    let has_ten =
+        |options| svg::labels(&table.draw("histogram", options).unwrap()).contains(&"10".into());
+    assert!(has_ten("") && !has_ten("log_y=false"));
 }

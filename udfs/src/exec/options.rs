@@ -19,6 +19,7 @@ use crate::kernels::cover::{Concurrency, Merge};
 use crate::kernels::grid::{Periods, Resample};
 use crate::kernels::utilization::{Bounds, MinimumUtilization, Utilization};
 use crate::plan::spec::SeriesOperation;
+use crate::plugin;
 use crate::sql::suggest;
 
 /// The most weights or widths in an array. Each costs as much as a call of its own.
@@ -29,20 +30,26 @@ const DAY: i128 = 86_400_000_000_000;
 /// Makes the kernel of a group, given the bounds of its feed where they are known.
 pub type Kernels = Box<dyn Fn(Option<Bounds>) -> Box<dyn Kernel> + Send>;
 
-pub fn kernels(operation: SeriesOperation, parameters: &Parameters) -> Result<Kernels> {
+/// The numbered option.
+pub(super) fn constant<'a>(
+    parameters: &'a Parameters,
+    index: usize,
+    name: &'static str,
+) -> Result<Constant<'a>> {
     let one_row = RecordBatchOptions::new().with_row_count(Some(1));
     let one_row =
         RecordBatch::try_new_with_options(Arc::new(Schema::empty()), Vec::new(), &one_row)?;
-    let option = |index: usize, name| -> Result<Constant> {
-        let value = parameters.options[index]
+    Ok(Constant {
+        filter: &parameters.spec.name,
+        name,
+        value: parameters.options[index]
             .evaluate(&one_row)?
-            .into_array(1)?;
-        Ok(Constant {
-            filter: &parameters.spec.name,
-            name,
-            value,
-        })
-    };
+            .into_array(1)?,
+    })
+}
+
+pub fn kernels(operation: SeriesOperation, parameters: &Parameters) -> Result<Kernels> {
+    let option = |index, name| constant(parameters, index, name);
     let bounds = || -> Result<_> {
         let (start, end) = (option(0, "start_ts")?.time()?, option(1, "end_ts")?.time()?);
         Ok(move |feed: Option<Bounds>| start.or(feed.map(|f| f.0)).zip(end.or(feed.map(|f| f.1))))
@@ -79,10 +86,30 @@ pub fn kernels(operation: SeriesOperation, parameters: &Parameters) -> Result<Ke
             let widths: Vec<_> = widths.iter().map(Constant::length).try_collect()?;
             Box::new(move |feed| Box::new(MinimumUtilization::new(&widths, bounds(feed))))
         }
+        SeriesOperation::Plugin => {
+            let name = &parameters.spec.name;
+            let filter = plugin::find(name)
+                .ok_or_else(|| exec_datafusion_err!("{name} is not registered"))?;
+            let doc = filter.doc();
+            let constants = doc.constants().enumerate().map(|(index, parameter)| {
+                match option(index, parameter.name)? {
+                    null if null.is_null() => Ok(None),
+                    duration if parameter.is_duration => Ok(duration.time()?.map(|ns| ns as f64)),
+                    other => other.number().map(Some),
+                }
+            });
+            let constants = constants.collect::<Result<Vec<_>>>()?;
+            Box::new(move |_| {
+                Box::new(plugin::Whole {
+                    filter,
+                    constants: constants.clone(),
+                })
+            })
+        }
     })
 }
 
-struct Constant<'a> {
+pub(super) struct Constant<'a> {
     filter: &'a str,
     name: &'static str,
     /// Of one row.

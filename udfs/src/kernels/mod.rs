@@ -20,7 +20,20 @@ pub struct OutOfRange {
     pub near_ts: i64,
 }
 
-pub type Outcome = Result<(), OutOfRange>;
+#[derive(Debug, PartialEq, Eq)]
+pub enum Fault {
+    OutOfRange(OutOfRange),
+    /// What to tell the user.
+    Refused(String),
+}
+
+impl From<OutOfRange> for Fault {
+    fn from(error: OutOfRange) -> Self {
+        Self::OutOfRange(error)
+    }
+}
+
+pub type Outcome = Result<(), Fault>;
 
 pub trait Kernel: Send {
     /// Writes what the rows so far determine. Stops early once `out` is full, to be called again.
@@ -144,7 +157,7 @@ impl Output {
     }
 
     /// Writes `ts` as the first integer and `value` as the first float.
-    fn push_sample(&mut self, ts: i64, value: f64) {
+    pub fn push_sample(&mut self, ts: i64, value: f64) {
         self.integers[0].push(ts);
         self.floats[0].push(value);
     }

@@ -41,6 +41,8 @@ pub enum SeriesOperation {
     Utilization,
     /// `start_ts`, `end_ts`, `widths`
     Mmu,
+    /// The registered filter of the spec's name, with the constants that it lists.
+    Plugin,
 }
 
 impl SeriesOperation {

@@ -1,6 +1,6 @@
 //! Plans each table filter: its inputs, its options and the columns of its result.
 
-use datafusion::common::{Column, Result, internal_err, plan_err};
+use datafusion::common::{Column, Result, plan_err};
 use datafusion::logical_expr::planner::{
     PlannedRelation, RelationPlanner, RelationPlannerContext, RelationPlanning,
 };
@@ -177,7 +177,16 @@ fn plan_call(arguments: &mut Arguments, by: &By) -> Result<LogicalPlan> {
             call.options.push(arguments.option("widths")?);
             call.series(SeriesOperation::Mmu, pauses)
         }
-        other => internal_err!("{other} is in the catalog but has no plan"),
+        _ => {
+            let filter = arguments.filter;
+            let table = filter.parameters().next().map_or("", |table| table.name);
+            let samples = Stream::samples(arguments, table, by)?;
+            let constants = filter.constants().map(|p| arguments.option(p.name));
+            call.options = constants.collect::<Result<_>>()?;
+            call.compute([("ts", Source::Integer(0)), ("value", Source::Float(0))]);
+            call.pass_group(&samples)?;
+            call.series(SeriesOperation::Plugin, samples)
+        }
     }
 }
 

@@ -286,3 +286,14 @@ fn mistakes_are_explained() {
         assert!(error.contains(expected), "{from}: {error}");
     }
 }
+
+#[test]
+fn the_manual_has_an_example_of_every_filter() {
+    let page = include_str!("../../../docs/filters.md");
+    let built_in = tine_udfs::catalog().iter().filter(|f| f.name != "delayed");
+    for heading in built_in.map(|filter| format!("### {}\n", filter.name)) {
+        let (_, rest) = page.split_once(&heading).expect(&heading);
+        let entry = rest.split("\n##").next().unwrap();
+        assert!(entry.contains("```\n```text\n"), "{heading} has no example");
+    }
+}

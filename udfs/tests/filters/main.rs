@@ -4,6 +4,7 @@ mod arguments;
 mod harness;
 mod one_stream;
 mod plans;
+mod plugin;
 mod sql_joins;
 mod two_streams;
 mod windows;
