@@ -1,0 +1,67 @@
+//! When the server encrypts, and with which certificate.
+
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use pgwire::api::auth::sasl::scram::ScramServerAuth;
+use pgwire::tokio::tokio_rustls::TlsAcceptor;
+use pgwire::tokio::tokio_rustls::rustls::ServerConfig;
+use pgwire::tokio::tokio_rustls::rustls::crypto::ring::default_provider;
+use rustls_pki_types::pem::PemObject;
+use rustls_pki_types::{CertificateDer, PrivateKeyDer};
+use tine_engine::{Error, ErrorKind, Result};
+
+/// Where TLS is on, a client that does not use it is refused.
+#[derive(Clone, Debug)]
+pub enum Tls {
+    /// On, with a self-signed certificate, unless the address is a loopback one.
+    OffLoopback,
+    /// On, with these PEM files.
+    Files { certificate: PathBuf, key: PathBuf },
+    Never,
+}
+
+pub(crate) struct Encryption {
+    pub acceptor: TlsAcceptor,
+    /// The login, tied to the certificate so that no one in between can relay it. `None` for
+    /// the few kinds of certificate that define no hash for this.
+    pub bound_login: Option<ScramServerAuth>,
+}
+
+impl Tls {
+    pub(crate) fn load(&self, address: SocketAddr) -> Result<Option<Encryption>> {
+        let unusable = |what: &str, cause: &dyn std::fmt::Display| {
+            Error::new(ErrorKind::InvalidData, format!("cannot use the TLS {what}: {cause}"))
+                .with_help("give a PEM certificate chain and its unencrypted PEM key")
+        };
+        let (chain_pem, key_pem) = match self {
+            Self::Never => return Ok(None),
+            Self::OffLoopback if address.ip().to_canonical().is_loopback() => return Ok(None),
+            Self::OffLoopback => {
+                let made = rcgen::generate_simple_self_signed([crate::OWNER.to_owned()])
+                    .map_err(|error| Error::new(ErrorKind::Internal, error))?;
+                (made.cert.pem().into(), made.signing_key.serialize_pem().into())
+            }
+            Self::Files { certificate, key } => (read(certificate)?, read(key)?),
+        };
+        let chain: Vec<_> = CertificateDer::pem_slice_iter(&chain_pem)
+            .collect::<Result<_, _>>()
+            .map_err(|error| unusable("certificate", &error))?;
+        let key = PrivateKeyDer::from_pem_slice(&key_pem).map_err(|error| unusable("key", &error))?;
+        let mut config = ServerConfig::builder_with_provider(Arc::new(default_provider()))
+            .with_safe_default_protocol_versions()
+            .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, key))
+            .map_err(|error| unusable("certificate", &error))?;
+        config.alpn_protocols = vec![b"postgresql".to_vec()];
+        let mut login = ScramServerAuth::new();
+        Ok(Some(Encryption {
+            acceptor: Arc::new(config).into(),
+            bound_login: login.configure_certificate(&chain_pem).ok().map(|()| login),
+        }))
+    }
+}
+
+fn read(path: &Path) -> Result<Vec<u8>> {
+    std::fs::read(path).map_err(|error| Error::from(error).about(path.display()))
+}
