@@ -13,12 +13,12 @@ from functools import partial
 from pathlib import Path
 
 import duckdb
-import polars as pl
-import psycopg
-
 import measure
 import peers
-from jobs import CORE_FILTERS, JOBS, Job
+import polars as pl
+import psycopg
+import transfer
+from jobs import CORE_FILTERS, GROWING, JOBS, Job
 from measure import Failure, Rows, Usage
 from run import DATA
 from tine import Tine
@@ -144,7 +144,7 @@ def compare_queries(tine: Tine, jobs: list[Job], scratch: Path, repeats: int) ->
     tine.load(STANDARD.trace(DATA))
     connection, counter = open_peers(STANDARD, scratch)
     header("Query", "Tine", "DuckDB", "Polars", "Ratio", "Target", "")
-    with connection, tine.serve() as ask:
+    with connection, tine.serve() as (_, ask):
         for job in jobs:
             queries = peer_queries(job, connection, counter)
             theirs = {peer: measure.query(run, repeats) for peer, run in queries.items()}
@@ -170,6 +170,16 @@ def compare_queries(tine: Tine, jobs: list[Job], scratch: Path, repeats: int) ->
                 target,
                 verdict(all(checks), ratio >= job.target),
             )
+
+
+def compare_transfers(tine: Tine, repeats: int) -> None:
+    tine.load(STANDARD.trace(DATA))
+    with tine.serve() as (url, _):
+        (ours, our_rows), (theirs, their_rows) = transfer.time_both(url, repeats)
+    header("Transfer", "Tine", "PostgreSQL", "Ratio", "2×")
+    is_right = agree("transfer", our_rows, their_rows)
+    times = duration(ours), duration(theirs), f"{theirs / ours:.1f}×"
+    row("a million rows to pandas", *times, verdict(is_right, theirs >= 2 * ours))
 
 
 def compare_sizes(tine: Tine) -> None:
@@ -207,9 +217,17 @@ def compare_sizes(tine: Tine) -> None:
             faults.append(f"{job.name}: {error}")
             row(job.name, "", "", "", "", "**failed**")
 
+    header("Served", "A tenth", "5 GB", "Growth")
+    times = []
+    for store in (replace(tenth, memory=None), replace(huge, memory=None)):
+        with store.serve() as (_, ask):
+            times.append([measure.query(partial(ask, sql), 15)[0] for sql in GROWING.values()])
+    for name, short, long in zip(GROWING, *times, strict=True):
+        row(name, duration(short), duration(long), f"{long / short:.1f}×")
+
 
 def main() -> None:
-    job_names = ["load", *(job.name for job in JOBS), "memory"]
+    job_names = ["load", *(job.name for job in JOBS), "transfer", "memory"]
     shape_names = [shape.name for shape in SHAPES]
     parser = argparse.ArgumentParser(prog="benches/run.py", description=__doc__)
     parser.add_argument(
@@ -246,6 +264,8 @@ def main() -> None:
                 compare_loads(tine, shapes, scratch, options.load_repeats)
             if jobs := [job for job in JOBS if {job.name, "queries"} & set(options.jobs)]:
                 compare_queries(tine, jobs, scratch, options.query_repeats)
+            if "transfer" in options.jobs:
+                compare_transfers(tine, options.query_repeats)
             if "memory" in options.jobs:
                 compare_sizes(tine)
         except Failure as error:

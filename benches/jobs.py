@@ -258,3 +258,12 @@ JOBS = [
 
 CORE_FILTERS = ["interval-join", "derivative", "moving-mean", "snip"]
 """The jobs that also run over the huge trace in little memory."""
+
+GROWING = {
+    "window": WINDOW,
+    "scan of ts, dur and name": "SELECT max(ts), max(dur), max(name) FROM intervals",
+    "histogram": "SELECT svg FROM figure('histogram', (SELECT dur, name FROM intervals))",
+    "heatmap": "SELECT svg FROM figure('heatmap', (SELECT ts, dur FROM intervals))",
+    "timeseries": "SELECT svg FROM figure('timeseries', (SELECT ts, dur AS value FROM intervals))",
+}
+"""Queries that are timed on the huge trace and on a tenth of it."""

@@ -13,9 +13,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-import psycopg
-
 import measure
+import psycopg
 from measure import Failure, Rows, Usage
 
 STARTUP_SECONDS = 30
@@ -42,25 +41,30 @@ class Tine:
         return usage, [tuple(row.values()) for row in json.loads(usage.output)]
 
     @contextmanager
-    def serve(self) -> Iterator[Callable[[str], Rows]]:
-        """Gives a function that runs a query on a server of this store."""
-        with socket.create_server(("127.0.0.1", 0)) as vacant:
-            port = vacant.getsockname()[1]
+    def serve(self) -> Iterator[tuple[str, Callable[[str], Rows]]]:
+        """Gives the URL of a server of this store, and a function that runs a query on it."""
+        port = vacant_port()
         password = secrets.token_hex(16)
         command = self.command("serve", "--pg", f"127.0.0.1:{port}")
         environment = os.environ | {"TINE_PASSWORD": password}
         with tempfile.TemporaryFile("w+") as log:
             server = subprocess.Popen(command, env=environment, stdout=log, stderr=log)
             try:
-                connection = connect(server, f"postgresql://tine:{password}@127.0.0.1:{port}/tine")
+                url = f"postgresql://tine:{password}@127.0.0.1:{port}/tine"
+                connection = connect(server, url)
                 if connection is None:
                     log.seek(0)
                     raise Failure(f"tine serve did not start: {log.read()}")
                 with connection:
-                    yield lambda text: connection.execute(text.encode()).fetchall()
+                    yield url, lambda text: connection.execute(text.encode()).fetchall()
             finally:
-                server.kill()
+                server.terminate()
                 server.wait()
+
+
+def vacant_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as vacant:
+        return int(vacant.getsockname()[1])
 
 
 def connect(server: subprocess.Popen[bytes], url: str) -> psycopg.Connection | None:

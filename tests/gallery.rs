@@ -1,8 +1,6 @@
 //! The pictures in `docs/gallery.md` are the snapshots of the figures that its SQL draws.
 //! After a change that is meant, run with `UPDATE_GALLERY=1` and look at `docs/images`.
 
-use itertools::Itertools;
-
 use crate::support::{Tine, files_in, in_checkout};
 
 #[test]
@@ -10,7 +8,7 @@ fn the_demo_and_the_gallery_draw_the_pictures_shown() {
     let page = std::fs::read_to_string(in_checkout("docs/gallery.md")).unwrap();
     let blocks = page.split("```").filter_map(|b| b.strip_prefix("sql\n"));
     let (bundled, others): (Vec<_>, Vec<_>) =
-        blocks.partition(|sql| tine_queries::tuningfork_figures().contains(sql));
+        blocks.partition(|sql| tine_queries::tuningfork_figures().any(|own| own == *sql));
     assert_eq!(bundled.len(), tine_queries::tuningfork_figures().count());
 
     let tine = Tine::new();

@@ -12,9 +12,11 @@ use crate::Global;
 use crate::failure::{Failure, Result};
 
 #[derive(clap::Args)]
-#[command(after_help = "The user tine may change the store, and the user reader may only read it. \
+#[command(
+    after_help = "The user tine may change the store, and the user reader may only read it. \
     $TINE_PASSWORD and $TINE_READER_PASSWORD set their passwords. Without them, random ones are \
-    kept in a file that only you can read.")]
+    kept in a file that only you can read."
+)]
 pub struct Serve {
     /// Serve just these files, in place of the store
     #[arg(value_name = "TRACE")]
@@ -40,8 +42,13 @@ fn address(text: &str) -> Result<SocketAddr, String> {
     if let Ok(port) = text.parse() {
         return Ok((Ipv4Addr::LOCALHOST, port).into());
     }
-    let found = text.to_socket_addrs().map(|all| all.min_by_key(SocketAddr::is_ipv6));
-    found.ok().flatten().ok_or_else(|| "write HOST:PORT, such as 127.0.0.1:5433".into())
+    let found = text
+        .to_socket_addrs()
+        .map(|all| all.min_by_key(SocketAddr::is_ipv6));
+    found
+        .ok()
+        .flatten()
+        .ok_or_else(|| "write HOST:PORT, such as 127.0.0.1:5433".into())
 }
 
 impl Serve {
@@ -60,9 +67,19 @@ impl Serve {
         };
         let server = Server::bind(engine, options)?;
         let (stop, hurry) = (stop_signal()?, stop_signal()?);
-        let encryption = if server.is_encrypted() { "with" } else { "without" };
-        eprintln!("Listening on {}, {encryption} TLS. Ctrl-C stops the server.", server.address());
-        eprintln!("The passwords of the users tine and reader are in {}", passfile.path().display());
+        let encryption = if server.is_encrypted() {
+            "with"
+        } else {
+            "without"
+        };
+        eprintln!(
+            "Listening on {}, {encryption} TLS. Ctrl-C stops the server.",
+            server.address()
+        );
+        eprintln!(
+            "The passwords of the users tine and reader are in {}",
+            passfile.path().display()
+        );
         // Whoever started the server may have stopped reading.
         let _ = writeln!(std::io::stdout(), "psql '{}'", server.url(passfile.path()));
         tokio::select! {
@@ -76,7 +93,9 @@ impl Serve {
 fn passwords(port: u16) -> Result<(Passwords, Passfile)> {
     let given = |name: &str| match env::var(name) {
         Err(env::VarError::NotPresent) => Ok(None),
-        Ok(password) if !password.is_empty() && !password.contains(['\n', '\r']) => Ok(Some(password)),
+        Ok(password) if !password.is_empty() && !password.contains(['\n', '\r']) => {
+            Ok(Some(password))
+        }
         _ => Err(Failure::usage(
             format!("${name} is not one line of text"),
             "set it to a password, or unset it to get a random one",

@@ -22,6 +22,7 @@ use tine_store::Store;
 use crate::catalog::{DATABASE, SCHEMA};
 use crate::figure::FigurePlanner;
 use crate::numbers::{self, CheckConstantArithmetic, MatchOperands, PostgresTypes};
+use crate::postgres::{self, SessionZone};
 use crate::scan::AggregateOnCodes;
 use crate::window_memory::CountWindowMemory;
 use crate::{Access, Error, ErrorKind, Result, Session};
@@ -132,6 +133,7 @@ impl Engine {
 
         let mut analyzer = Analyzer::new().rules;
         analyzer.insert(0, Arc::new(MatchOperands));
+        analyzer.insert(0, Arc::new(SessionZone));
         let mut optimizer = Optimizer::new().rules;
         optimizer.insert(0, Arc::new(CheckConstantArithmetic));
         let mut physical = PhysicalOptimizer::new().rules;
@@ -158,6 +160,7 @@ impl Engine {
         let mut state = tine_udfs::install(builder).build();
         datafusion_functions_json::register_all(&mut state)
             .and_then(|()| numbers::register_functions(&mut state))
+            .and_then(|()| postgres::register_functions(&mut state))
             .expect("a session state takes any function");
         state
     }

@@ -341,6 +341,12 @@ fn from_datafusion(error: &DataFusionError) -> Error {
         DataFusionError::Plan(text) if text.starts_with("table '") => {
             message(ErrorKind::UndefinedTable, text)
         }
+        DataFusionError::Plan(text)
+            if text.contains("must appear in the GROUP BY")
+                || text.contains("must be in GROUP BY") =>
+        {
+            message(ErrorKind::Ungrouped, text)
+        }
         DataFusionError::Plan(text) => message(ErrorKind::InvalidQuery, text),
         DataFusionError::Configuration(text) => message(ErrorKind::UndefinedObject, text),
         DataFusionError::Execution(text) => message(ErrorKind::InvalidData, text),

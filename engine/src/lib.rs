@@ -28,6 +28,7 @@ mod metadata;
 mod numbers;
 pub mod output;
 mod planning;
+pub mod postgres;
 mod scan;
 mod session;
 mod sql;
@@ -45,7 +46,8 @@ pub use ingest::{IngestRequest, Ingested, Landing};
 pub use listing::{FunctionDoc, Relation};
 pub use session::{Access, Description, Outcome, Session, Temporaries};
 pub use sql::{
-    Command, Copy, CopyTarget, FeedChange, Lexed, Statement, constant_text, identifier,
-    is_complete, parse, parse_lexed, split, words,
+    Command, Copy, CopyTarget, FeedChange, Lexed, Statement, array_items, check_length,
+    constant_text, identifier, implied_name, is_complete, parse, parse_lexed, split, template,
+    words,
 };
 pub use tine_udfs::{FilterDoc, FilterKind, catalog as filters};

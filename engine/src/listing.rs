@@ -11,6 +11,7 @@ use crate::{Result, Session};
 /// A table or a view.
 pub struct Relation {
     pub name: String,
+    pub description: Option<&'static str>,
     pub temporary: bool,
     pub view_sql: Option<String>,
     /// Empty for a view that no longer plans.
@@ -25,6 +26,22 @@ pub struct FunctionDoc {
     pub sql: String,
 }
 
+fn description(table: &str) -> Option<&'static str> {
+    Some(match table {
+        "intervals" => "Calls, pauses and whatever else lasts a while",
+        "samples" => "Values of counters, each of which holds until the next",
+        "events" => "What happens at a moment",
+        "states" => "Whether each thread was running, waiting, blocked or sleeping",
+        "stacks" => "Sampled call stacks",
+        "flows" => "Causal links between intervals",
+        "feeds" => "The traces in the store",
+        "feedlets" => "The threads, processors and tracks of each feed",
+        "event_types" => "The kinds of event that each feed declares",
+        "anomalies" => "What was odd in each source, and how often",
+        _ => return None,
+    })
+}
+
 impl Session {
     pub async fn relations(&mut self) -> Result<Vec<Relation>> {
         self.planning().await?.plan_all_views().await;
@@ -33,6 +50,7 @@ impl Session {
             let table = self.catalog.table(&name).await?;
             let temporary = self.catalog.temporary.lock().contains_key(&name);
             relations.push(Relation {
+                description: description(&name),
                 temporary,
                 view_sql: self.catalog.view(&name).map(|view| view.sql.clone()),
                 columns: table.map_or_else(|| Arc::new(Schema::empty()), |table| table.schema()),

@@ -63,9 +63,7 @@ impl Planning {
                     && let Some(view) = self.catalog.view(&table.table)
                 {
                     self.plan_view(&view, views).await?;
-                } else if matches!(&*table.schema, "pg_catalog" | "information_schema")
-                    || table.table.starts_with("pg_")
-                {
+                } else if *table.schema == *"information_schema" {
                     self.plan_all_views().await;
                 }
             }
@@ -89,8 +87,7 @@ impl Planning {
         };
         figure::expand_queries(statement)?;
         self.expand_typed_events(statement).await?;
-        sql::rewrite(statement, outermost);
-        Ok(())
+        sql::rewrite(statement, outermost)
     }
 
     fn with_suggestion(&self, error: Error) -> Error {

@@ -202,9 +202,13 @@ impl Planning {
                 views.iter().map(|view| view.name.as_str()),
             ));
         }
+        let is_temporary = |name: &String| self.catalog.temporary.lock().contains_key(name);
         let mut uses = Vec::new();
         for view in &views {
-            uses.push((&view.name, self.references(view).await.unwrap_or_default()));
+            let mut used = self.references(view).await.unwrap_or_default();
+            // A stored view was made on the stored one that a temporary name hides.
+            used.retain(|name| is_temporary(&view.name) || !is_temporary(name));
+            uses.push((&view.name, used));
         }
         let mut dropped: BTreeSet<_> = names
             .iter()

@@ -5,14 +5,15 @@ use std::sync::Arc;
 
 use datafusion::common::ScalarValue;
 use datafusion::sql::sqlparser::ast;
+use parking_lot::Mutex;
 use postgres_types::Type;
-use tine_engine::{Access, Command, Outcome, Session, Statement};
+use tine_engine::{Access, Command, Outcome, Session, Statement, Temporaries};
 
 use crate::copy::{self, CopyIn};
 use crate::cursor::{Cursor, data_row, describe_rows};
 use crate::error::{Error, Result, code};
 use crate::extended::{Portal, Prepared, Progress};
-use crate::listen::Shared;
+use crate::listen::{Seat, Shared};
 use crate::request::{Request, Rows, forward_only};
 use crate::settings::{self, Settings};
 use crate::transaction::Transaction;
@@ -30,7 +31,10 @@ pub struct Backend {
     pub portals: HashMap<String, Portal>,
     /// The text that an error's position lies in.
     pub sql: Arc<str>,
-    access: Access,
+    pub process: i32,
+    /// The settings as the running statement's calls of `set_config` have left them.
+    pub set_config: Arc<Mutex<Option<Settings>>>,
+    pub access: Access,
     /// The settings that the session has been given.
     given_to_engine: BTreeMap<String, String>,
 }
@@ -42,8 +46,11 @@ pub enum Started {
 }
 
 impl Backend {
-    pub fn new(shared: Arc<Shared>, access: Access, out: Outbox) -> Self {
+    pub fn new(seat: &Seat, access: Access, out: Outbox) -> Self {
+        let shared = Arc::clone(&seat.shared);
         Self {
+            process: seat.process,
+            set_config: Arc::default(),
             session: shared.engine.session(access),
             shared,
             out,
@@ -58,7 +65,9 @@ impl Backend {
     }
 
     pub fn warn(&mut self, warning: Error) {
-        if !self.settings.get("client_min_messages")
+        if !self
+            .settings
+            .get("client_min_messages")
             .is_ok_and(|least| least.eq_ignore_ascii_case("error"))
         {
             warning.warning().send("", &mut self.out);
@@ -68,7 +77,10 @@ impl Backend {
     /// Takes these settings, if the engine does.
     pub fn adopt(&mut self, settings: Settings) -> Result<()> {
         let wanted = settings.for_engine();
-        for (name, _) in self.given_to_engine.extract_if(.., |name, _| !wanted.contains_key(name)) {
+        for (name, _) in self
+            .given_to_engine
+            .extract_if(.., |name, _| !wanted.contains_key(name))
+        {
             self.session.set(&name, None)?;
         }
         for (name, value) in wanted {
@@ -81,6 +93,11 @@ impl Backend {
         Ok(())
     }
 
+    fn apply_set_config(&mut self) -> Result<()> {
+        let changed = self.set_config.lock().take();
+        changed.map_or(Ok(()), |settings| self.adopt(settings))
+    }
+
     fn change_settings(&mut self, change: impl FnOnce(&mut Settings) -> Result<()>) -> Result<()> {
         let mut settings = self.settings.clone();
         change(&mut settings)?;
@@ -88,7 +105,12 @@ impl Backend {
     }
 
     /// Runs a portal, sending at most `most` rows. With `describe` their columns go first.
-    pub async fn run(&mut self, portal: &mut Portal, most: u64, describe: bool) -> Result<Option<CopyIn>> {
+    pub async fn run(
+        &mut self,
+        portal: &mut Portal,
+        most: u64,
+        describe: bool,
+    ) -> Result<Option<CopyIn>> {
         let prepared = Arc::clone(&portal.prepared);
         self.admit(&prepared.request)?;
         let tag = match &prepared.request {
@@ -110,13 +132,16 @@ impl Backend {
                     let style = (&portal.formats, self.settings.time_zone()?);
                     let sent = cursor.send(most, style, &mut self.out, data_row).await?;
                     portal.progress = Progress::Open(cursor);
+                    self.apply_set_config()?;
                     match request {
                         _ if sent == most => {
                             self.out.signal(b's');
                             return Ok(None);
                         }
                         Request::Show(_) => "SHOW".into(),
-                        Request::Engine(statement) if starts_with(statement, "explain") => "EXPLAIN".into(),
+                        Request::Engine(statement) if starts_with(statement, "explain") => {
+                            "EXPLAIN".into()
+                        }
                         _ => format!("SELECT {sent}"),
                     }
                 }
@@ -131,11 +156,17 @@ impl Backend {
         let parameters = match std::mem::replace(&mut portal.progress, Progress::Spent) {
             Progress::Bound(parameters) => parameters,
             Progress::Open(cursor) => return Ok(Started::Rows(cursor)),
-            Progress::Spent => return Err(Error::new(code::WRONG_STATE, "the portal cannot be run again")),
+            Progress::Spent => {
+                return Err(Error::new(
+                    code::WRONG_STATE,
+                    "the portal cannot be run again",
+                ));
+            }
         };
         let mut started = self.start(&portal.prepared.request, parameters).await?;
         if let Started::Rows(cursor) = &mut started {
-            self.keep_described_columns(&portal.prepared, cursor).await?;
+            self.keep_described_columns(&portal.prepared, cursor)
+                .await?;
         }
         Ok(started)
     }
@@ -146,14 +177,22 @@ impl Backend {
             Request::Show(name) => return self.show(name.as_deref()).map(Started::Rows),
             Request::Execute { name, arguments } => {
                 let prepared = self.statement(name)?;
-                let parameters = self.arguments(&prepared, arguments.as_deref(), parameters).await?;
+                let parameters = self
+                    .arguments(&prepared, arguments.as_deref(), parameters)
+                    .await?;
                 self.sql = Arc::default();
                 return Box::pin(self.start(&prepared.request, parameters)).await;
             }
             Request::Transaction(step) => self.step(step).await?,
-            Request::Set { tag, changes, local } => {
+            Request::Set {
+                tag,
+                changes,
+                local,
+            } => {
                 self.change_settings(|settings| {
-                    changes.iter().try_for_each(|(name, value)| settings.set(name, value.as_deref(), *local))
+                    changes
+                        .iter()
+                        .try_for_each(|(name, value)| settings.set(name, value.as_deref(), *local))
                 })?;
                 tag
             }
@@ -162,21 +201,30 @@ impl Backend {
                 "RESET"
             }
             Request::DiscardAll if self.in_transaction() => {
-                return Err(Error::new(code::IN_TRANSACTION, "DISCARD ALL cannot run inside a transaction block"));
+                return Err(Error::new(
+                    code::IN_TRANSACTION,
+                    "DISCARD ALL cannot run inside a transaction block",
+                ));
             }
             Request::DiscardAll => {
                 self.portals.clear();
                 self.statements.retain(|name, _| name.is_empty());
-                self.session.restore_temporaries(Default::default());
                 self.reset_all()?;
+                self.session.restore_temporaries(Temporaries::default());
                 "DISCARD ALL"
             }
             Request::DiscardTemporary => {
-                self.session.restore_temporaries(Default::default());
+                self.session.restore_temporaries(Temporaries::default());
                 "DISCARD TEMP"
             }
-            Request::Declare { name, binary, hold, query } => {
-                self.declare(name, *binary, *hold, query, parameters).await?;
+            Request::Declare {
+                name,
+                binary,
+                hold,
+                query,
+            } => {
+                self.declare(name, *binary, *hold, query, parameters)
+                    .await?;
                 "DECLARE CURSOR"
             }
             Request::Close(Some(name)) => self.take_portal(name).map(|_| "CLOSE CURSOR")?,
@@ -184,9 +232,14 @@ impl Backend {
                 self.portals.clear();
                 "CLOSE CURSOR ALL"
             }
-            Request::Prepare { name, types, request } => {
+            Request::Prepare {
+                name,
+                types,
+                request,
+            } => {
                 let sql = Arc::clone(&self.sql);
-                self.prepare(name.clone(), sql, (**request).clone(), types.clone()).await?;
+                self.prepare(name.clone(), sql, (**request).clone(), types.clone())
+                    .await?;
                 "PREPARE"
             }
             Request::Deallocate(Some(name)) => {
@@ -200,7 +253,9 @@ impl Backend {
             }
             Request::Nothing(tag) => tag,
             Request::Empty | Request::Fetch { .. } => {
-                return Err(Error::unsupported("this statement cannot be run with EXECUTE"));
+                return Err(Error::unsupported(
+                    "this statement cannot be run with EXECUTE",
+                ));
             }
         };
         Ok(Started::Done(tag.into()))
@@ -212,21 +267,31 @@ impl Backend {
         self.adopt(settings)
     }
 
-    async fn start_in_engine(&mut self, statement: &Statement, parameters: Vec<ScalarValue>) -> Result<Started> {
+    async fn start_in_engine(
+        &mut self,
+        statement: &Statement,
+        parameters: Vec<ScalarValue>,
+    ) -> Result<Started> {
         // The engine refuses the read-only login itself, and with the right reason.
         if self.access != Access::ReadOnly && self.session.writes_store(statement) {
             self.check_may_write()?;
         }
         let zone = self.settings.time_zone()?;
-        let outcome = self.session.execute(statement, parameters).await?;
+        let statement = self.with_catalog(statement).await?;
+        let outcome = self.session.execute(&statement, parameters).await?;
+        self.apply_set_config()?;
         Ok(match (outcome, &statement.command) {
             (Outcome::Rows(rows), _) => Started::Rows(Cursor::new(rows)),
             (Outcome::Done(tag), _) => Started::Done(tag),
-            (Outcome::CopyBytes(bytes), _) => Started::Done(copy::send_file(&bytes, &mut self.out).await?),
+            (Outcome::CopyBytes(bytes), _) => {
+                Started::Done(copy::send_file(&bytes, &mut self.out).await?)
+            }
             (Outcome::CopyRows(rows), Command::Copy(copy)) => {
                 Started::Done(copy::send_rows(copy, rows, zone, &mut self.out).await?)
             }
-            (Outcome::CopyIn(schema), Command::Copy(copy)) => Started::CopyIn(CopyIn::new(copy, schema, zone)?),
+            (Outcome::CopyIn(schema), Command::Copy(copy)) => {
+                Started::CopyIn(CopyIn::new(copy, schema, zone)?)
+            }
             _ => return Err(Error::new(code::INTERNAL, "only COPY can copy")),
         })
     }
@@ -239,8 +304,16 @@ impl Backend {
         let all = settings::ALL.iter();
         Cursor::of_text(vec![
             ("name", all.clone().map(|setting| setting.name).collect()),
-            ("setting", all.clone().flat_map(|setting| self.settings.get(setting.name)).collect()),
-            ("description", all.map(|setting| setting.description).collect()),
+            (
+                "setting",
+                all.clone()
+                    .flat_map(|setting| self.settings.get(setting.name))
+                    .collect(),
+            ),
+            (
+                "description",
+                all.map(|setting| setting.description).collect(),
+            ),
         ])
     }
 
@@ -264,14 +337,30 @@ impl Backend {
             return Err(Error::new(code::SYNTAX, message));
         }
         let zone = self.settings.time_zone()?;
-        let convert = |(value, ty): (_, &Type)| types::convert(ScalarValue::try_from_array(value, 0)?, ty, zone);
-        row.iter().map(AsRef::as_ref).zip(wanted).map(convert).collect()
+        let convert = |(value, ty): (_, &Type)| {
+            types::convert(ScalarValue::try_from_array(value, 0)?, ty, zone)
+        };
+        row.iter()
+            .map(AsRef::as_ref)
+            .zip(wanted)
+            .map(convert)
+            .collect()
     }
 
-    async fn declare(&mut self, name: &str, binary: bool, hold: bool, query: &Request, parameters: Vec<ScalarValue>) -> Result<()> {
+    async fn declare(
+        &mut self,
+        name: &str,
+        binary: bool,
+        hold: bool,
+        query: &Request,
+        parameters: Vec<ScalarValue>,
+    ) -> Result<()> {
         if !hold && !self.in_transaction() {
-            return Err(Error::new(code::NO_TRANSACTION, "DECLARE CURSOR can only be used in transaction blocks")
-                .hint("BEGIN one, or declare the cursor WITH HOLD"));
+            return Err(Error::new(
+                code::NO_TRANSACTION,
+                "DECLARE CURSOR can only be used in transaction blocks",
+            )
+            .hint("BEGIN one, or declare the cursor WITH HOLD"));
         }
         self.check_room_for_portal(name)?;
         let started = match is_query(query) {
@@ -305,19 +394,30 @@ impl Backend {
     }
 
     /// Without `formats`, the cursor's own are used and the columns are described.
-    async fn fetch(&mut self, name: &str, rows: Rows, send: bool, formats: Option<&Formats>) -> Result<String> {
+    async fn fetch(
+        &mut self,
+        name: &str,
+        rows: Rows,
+        send: bool,
+        formats: Option<&Formats>,
+    ) -> Result<String> {
         let mut portal = self.take_portal(name)?;
         if matches!(portal.progress, Progress::Bound(_)) {
             self.columns_of(&mut portal).await?;
         }
         let Progress::Open(cursor) = &mut portal.progress else {
-            return Err(Error::new(code::WRONG_STATE, format!("portal \"{name}\" gives no rows")));
+            return Err(Error::new(
+                code::WRONG_STATE,
+                format!("portal \"{name}\" gives no rows"),
+            ));
         };
         let ahead = match rows {
             Rows::Next(0) | Rows::Absolute(0) if cursor.position == 0 => Some((0, 0)),
             Rows::Next(count) => (count > 0 || !send).then_some((0, count)),
             Rows::Relative(count) => count.checked_sub(1).map(|before| (before, 1)),
-            Rows::Absolute(row) => row.checked_sub(cursor.position + 1).map(|before| (before, 1)),
+            Rows::Absolute(row) => row
+                .checked_sub(cursor.position + 1)
+                .map(|before| (before, 1)),
         };
         let (before, count) = ahead.ok_or_else(forward_only)?;
         cursor.skip(before).await?;
@@ -325,8 +425,14 @@ impl Backend {
             if formats.is_none() {
                 describe_rows(Some(&cursor.columns), &portal.formats, &mut self.out);
             }
-            let style = (formats.unwrap_or(&portal.formats), self.settings.time_zone()?);
-            format!("FETCH {}", cursor.send(count, style, &mut self.out, data_row).await?)
+            let style = (
+                formats.unwrap_or(&portal.formats),
+                self.settings.time_zone()?,
+            );
+            format!(
+                "FETCH {}",
+                cursor.send(count, style, &mut self.out, data_row).await?
+            )
         } else {
             format!("MOVE {}", cursor.skip(count).await?)
         };
@@ -336,12 +442,17 @@ impl Backend {
 }
 
 fn starts_with(statement: &Statement, word: &str) -> bool {
-    statement.text.get(..word.len()).is_some_and(|start| start.eq_ignore_ascii_case(word))
+    statement
+        .text
+        .get(..word.len())
+        .is_some_and(|start| start.eq_ignore_ascii_case(word))
 }
 
 fn is_query(request: &Request) -> bool {
     match request {
-        Request::Engine(statement) => matches!(statement.standard(), Some(ast::Statement::Query(_))),
+        Request::Engine(statement) => {
+            matches!(statement.standard(), Some(ast::Statement::Query(_)))
+        }
         _ => false,
     }
 }

@@ -29,7 +29,11 @@ pub struct Connection {
 }
 
 fn shutting_down() -> Error {
-    Error::new(code::SHUTDOWN, "terminating connection due to administrator command").fatal()
+    Error::new(
+        code::SHUTDOWN,
+        "terminating connection due to administrator command",
+    )
+    .fatal()
 }
 
 async fn after(wait: Option<Duration>) {
@@ -47,7 +51,12 @@ async fn watched<T>(
     gone: impl Future<Output = Error>,
     work: impl Future<Output = Result<T>>,
 ) -> Result<T> {
-    let cancelled = |cause| Error::new(code::CANCELLED, format!("canceling statement due to {cause}"));
+    let cancelled = |cause| {
+        Error::new(
+            code::CANCELLED,
+            format!("canceling statement due to {cause}"),
+        )
+    };
     let work = AssertUnwindSafe(seat.shared.lanes.run(work)).catch_unwind();
     // The work comes last, as it may use up the turn's budget and leave the others unchecked.
     tokio::select! {
@@ -68,7 +77,7 @@ async fn watched<T>(
 impl Connection {
     pub async fn serve(client: Client) {
         let mut connection = Self {
-            backend: Backend::new(Arc::clone(&client.seat.shared), client.access, client.out),
+            backend: Backend::new(&client.seat, client.access, client.out),
             inbox: client.inbox,
             seat: client.seat,
             reported: Default::default(),
@@ -109,7 +118,9 @@ impl Connection {
                 b'Q' | b'F' => {
                     let done = match tag {
                         b'Q' => self.simple_query(body).await,
-                        _ => Err(Error::unsupported("fast-path function calls are not supported")),
+                        _ => Err(Error::unsupported(
+                            "fast-path function calls are not supported",
+                        )),
                     };
                     done.or_else(|error| self.fail(error))?;
                     self.ready().await?;
@@ -123,7 +134,11 @@ impl Connection {
                         self.backend.out.flush().await?;
                     }
                 }
-                _ => return Err(Error::protocol(format!("invalid frontend message type {tag}"))),
+                _ => {
+                    return Err(Error::protocol(format!(
+                        "invalid frontend message type {tag}"
+                    )));
+                }
             }
         }
     }
@@ -131,7 +146,10 @@ impl Connection {
     async fn next_message(&mut self) -> Result<(u8, Body)> {
         let was_idle = self.inbox.is_empty();
         let in_transaction = self.backend.in_transaction();
-        let patience = self.backend.settings.timeout("idle_in_transaction_session_timeout");
+        let patience = self
+            .backend
+            .settings
+            .timeout("idle_in_transaction_session_timeout");
         // Statements sent together are finished together.
         let shutdown = match self.backend.transaction.is_some() && !was_idle {
             true => &self.seat.shared.closed,
@@ -226,5 +244,36 @@ impl Connection {
         let limit = self.time_limit();
         let work = copy.receive(&mut self.inbox, &mut self.backend);
         watched(&mut self.seat, limit, std::future::pending(), work).await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tine_engine::{Config, Engine};
+
+    use super::*;
+    use crate::{Options, Passwords, Server, Tls};
+
+    #[tokio::test]
+    async fn a_panic_fails_only_its_statement() {
+        let options = Options {
+            address: ([127, 0, 0, 1], 0).into(),
+            passwords: Passwords::random(),
+            tls: Tls::OffLoopback,
+            max_connections: 1,
+        };
+        let server = Server::bind(Engine::open(Config::default()).unwrap(), options).unwrap();
+        let (mut seat, stays) = (server.shared.take_seat().unwrap(), std::future::pending);
+        let failed = watched::<()>(&mut seat, None, stays(), async { panic!("a fault") }).await;
+        let error = failed.unwrap_err();
+        assert_eq!(
+            (error.code, error.severity),
+            (code::INTERNAL, Severity::Error)
+        );
+        assert!(
+            watched(&mut seat, None, stays(), async { Ok(()) })
+                .await
+                .is_ok()
+        );
     }
 }

@@ -33,7 +33,8 @@ impl Cursor {
     }
 
     pub fn of_batch(batch: RecordBatch) -> Self {
-        let batches = RecordBatchStreamAdapter::new(batch.schema(), futures::stream::iter([Ok(batch)]));
+        let batches =
+            RecordBatchStreamAdapter::new(batch.schema(), futures::stream::iter([Ok(batch)]));
         Self::new(Box::pin(batches))
     }
 
@@ -47,7 +48,9 @@ impl Cursor {
     /// Between one and `most` rows, or `None` at the end.
     pub async fn take(&mut self, most: u64) -> Result<Option<RecordBatch>> {
         while self.unsent.is_none() && most > 0 {
-            let Some(batches) = &mut self.batches else { break };
+            let Some(batches) = &mut self.batches else {
+                break;
+            };
             if self.position > 0 {
                 // Lets a cancel request be seen, however readily the rows come.
                 tokio::task::yield_now().await;
@@ -88,7 +91,9 @@ impl Cursor {
         let start = self.position;
         while let Some(batch) = self.take(most - (self.position - start)).await? {
             let encoders = (self.columns.iter().zip(batch.columns()).enumerate())
-                .map(|(index, (column, values))| Encoder::new(values, &column.ty, formats.is_binary(index), zone))
+                .map(|(index, (column, values))| {
+                    Encoder::new(values, &column.ty, formats.is_binary(index), zone)
+                })
                 .collect::<Result<Vec<_>>>()?;
             for row in 0..batch.num_rows() {
                 message(out, &encoders, row);

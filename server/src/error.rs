@@ -114,7 +114,9 @@ impl Error {
             Severity::Error => (b'E', "ERROR"),
             Severity::Fatal => (b'E', "FATAL"),
         };
-        let position = self.position.filter(|&(line, _)| line > 0 && !sql.is_empty());
+        let position = self
+            .position
+            .filter(|&(line, _)| line > 0 && !sql.is_empty());
         let position = position.map(|(line, column)| {
             let before = sql.split_inclusive('\n').take(line as usize - 1);
             (before.flat_map(str::chars).count() as u64 + column).to_string()

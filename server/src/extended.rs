@@ -1,7 +1,7 @@
 //! Prepared statements and portals: the messages Parse, Bind, Describe, Execute and Close.
 
-use std::sync::OnceLock;
 use std::sync::Arc;
+use std::sync::OnceLock;
 
 use bytes::BufMut;
 use datafusion::common::ScalarValue;
@@ -81,7 +81,11 @@ impl Portal {
         Self {
             formats,
             progress: Progress::Open(cursor),
-            life: if hold { Life::HeldIfCommitted } else { Life::Transaction },
+            life: if hold {
+                Life::HeldIfCommitted
+            } else {
+                Life::Transaction
+            },
             ..Self::of_request(Request::Nothing("SELECT 0"))
         }
     }
@@ -97,20 +101,28 @@ impl Portal {
 impl Backend {
     pub fn statement(&self, name: &str) -> Result<Arc<Prepared>> {
         self.statements.get(name).cloned().ok_or_else(|| {
-            Error::new(code::NO_SUCH_STATEMENT, format!("prepared statement \"{name}\" does not exist"))
+            Error::new(
+                code::NO_SUCH_STATEMENT,
+                format!("prepared statement \"{name}\" does not exist"),
+            )
         })
     }
 
     /// A portal is out of the map while it runs, so one that fails or is cancelled is gone.
     pub fn take_portal(&mut self, name: &str) -> Result<Portal> {
-        self.portals.remove(name).ok_or_else(|| no_such_cursor(name))
+        self.portals
+            .remove(name)
+            .ok_or_else(|| no_such_cursor(name))
     }
 
     pub fn check_room_for_portal(&self, name: &str) -> Result<()> {
         if name.is_empty() {
             Ok(())
         } else if self.portals.contains_key(name) {
-            Err(Error::new(code::DUPLICATE_CURSOR, format!("cursor \"{name}\" already exists")))
+            Err(Error::new(
+                code::DUPLICATE_CURSOR,
+                format!("cursor \"{name}\" already exists"),
+            ))
         } else if self.portals.len() >= MOST_PORTALS {
             let message = format!("a connection holds at most {MOST_PORTALS} open cursors");
             Err(Error::new(code::OVER_LIMIT, message).hint("CLOSE some"))
@@ -132,12 +144,20 @@ impl Backend {
         if is_little {
             return Ok(None);
         }
-        let memory = MemoryConsumer::new("the text of a statement").register(self.shared.engine.memory_pool());
+        let memory = MemoryConsumer::new("the text of a statement")
+            .register(self.shared.engine.memory_pool());
+        tine_engine::check_length(sql)?;
         memory.try_grow((sql.len() + 16) * PARSED_BYTES_PER_BYTE)?;
         Ok(Some(memory))
     }
 
-    pub async fn prepare(&mut self, name: String, sql: Arc<str>, request: Request, declared: Vec<Type>) -> Result<()> {
+    pub async fn prepare(
+        &mut self,
+        name: String,
+        sql: Arc<str>,
+        request: Request,
+        declared: Vec<Type>,
+    ) -> Result<()> {
         if !name.is_empty() && self.statements.contains_key(&name) {
             let message = format!("prepared statement \"{name}\" already exists");
             return Err(Error::new(code::DUPLICATE_STATEMENT, message));
@@ -168,35 +188,63 @@ impl Backend {
     }
 
     pub async fn describe(&mut self, prepared: &Prepared) -> Result<Description> {
-        self.describe_request(&prepared.request, &prepared.declared).await
+        self.describe_request(&prepared.request, &prepared.declared)
+            .await
     }
 
-    async fn describe_request(&mut self, request: &Request, declared: &[Type]) -> Result<Description> {
+    async fn describe_request(
+        &mut self,
+        request: &Request,
+        declared: &[Type],
+    ) -> Result<Description> {
         let columns = match request {
-            Request::Engine(statement) => return types::infer(&mut self.session, statement, declared).await,
+            Request::Engine(statement) => {
+                let stated = types::stated(statement, declared);
+                let statement = self.with_catalog(statement).await?;
+                return types::infer(&mut self.session, &statement, stated).await;
+            }
             Request::Declare { query, .. } => {
                 let inner = Box::pin(self.describe_request(query, declared)).await?;
-                return Ok(Description { columns: None, ..inner });
+                return Ok(Description {
+                    columns: None,
+                    ..inner
+                });
             }
             Request::Show(name) => Some(self.show(name.as_deref())?.columns),
             Request::Execute { name, .. } => {
                 let prepared = self.statement(name)?;
-                prepared.description.get().and_then(|described| described.columns.clone())
+                prepared
+                    .description
+                    .get()
+                    .and_then(|described| described.columns.clone())
             }
-            Request::Fetch { cursor, send: true, .. } => match self.portals.get(cursor).map(|portal| &portal.progress) {
+            Request::Fetch {
+                cursor, send: true, ..
+            } => match self.portals.get(cursor).map(|portal| &portal.progress) {
                 Some(Progress::Open(cursor)) => Some(cursor.columns.clone()),
                 _ => None,
             },
             _ => None,
         };
         let parameters = declared.iter().map(types::known_or_text).collect();
-        Ok(Description { parameters, columns })
+        Ok(Description {
+            parameters,
+            columns,
+        })
     }
 
     /// Types can depend on the values of parameters, and the client reads those it was told.
-    pub async fn keep_described_columns(&mut self, prepared: &Prepared, cursor: &mut Cursor) -> Result<()> {
-        let same_types = |a: &[Column], b: &[Column]| a.iter().map(|it| &it.ty).eq(b.iter().map(|it| &it.ty));
-        let told = prepared.description.get().and_then(|described| described.columns.as_ref());
+    pub async fn keep_described_columns(
+        &mut self,
+        prepared: &Prepared,
+        cursor: &mut Cursor,
+    ) -> Result<()> {
+        let same_types =
+            |a: &[Column], b: &[Column]| a.iter().map(|it| &it.ty).eq(b.iter().map(|it| &it.ty));
+        let told = prepared
+            .description
+            .get()
+            .and_then(|described| described.columns.as_ref());
         let Some(told) = told.filter(|told| !same_types(told, &cursor.columns)) else {
             return Ok(());
         };
@@ -244,15 +292,27 @@ impl Backend {
 
     async fn on_parse(&mut self, mut body: Body) -> Result<()> {
         let (name, sql) = (body.text()?, Arc::<str>::from(body.text()?));
-        let declared = body.list(|body| Ok(Type::from_oid(body.i32()? as u32).unwrap_or(Type::UNKNOWN)))?;
+        let declared =
+            body.list(|body| Ok(Type::from_oid(body.i32()? as u32).unwrap_or(Type::UNKNOWN)))?;
         body.end()?;
         self.statements.remove("");
         self.sql = Arc::clone(&sql);
-        let mut requests = self.reserve_for(&sql, false).and_then(|_memory| request::parse(&sql))?;
+        let mut requests = self
+            .reserve_for(&sql, false)
+            .and_then(|_memory| request::parse(&sql))?;
         if requests.len() > 1 {
-            return Err(Error::new(code::SYNTAX, "cannot insert multiple commands into a prepared statement"));
+            return Err(Error::new(
+                code::SYNTAX,
+                "cannot insert multiple commands into a prepared statement",
+            ));
         }
-        self.prepare(name, sql, requests.pop().unwrap_or(Request::Empty), declared).await?;
+        self.prepare(
+            name,
+            sql,
+            requests.pop().unwrap_or(Request::Empty),
+            declared,
+        )
+        .await?;
         self.out.signal(b'1');
         Ok(())
     }
@@ -306,9 +366,16 @@ impl Backend {
         let description = self.described(&prepared).await?;
         self.out.message(b't', |body| {
             body.put_u16(description.parameters.len() as u16);
-            description.parameters.iter().for_each(|ty| body.put_u32(ty.oid()));
+            description
+                .parameters
+                .iter()
+                .for_each(|ty| body.put_u32(ty.oid()));
         });
-        describe_rows(description.columns.as_deref(), &Formats::all(false), &mut self.out);
+        describe_rows(
+            description.columns.as_deref(),
+            &Formats::all(false),
+            &mut self.out,
+        );
         Ok(())
     }
 
@@ -323,5 +390,8 @@ impl Backend {
 }
 
 fn no_such_cursor(name: &str) -> Error {
-    Error::new(code::NO_SUCH_CURSOR, format!("cursor \"{name}\" does not exist"))
+    Error::new(
+        code::NO_SUCH_CURSOR,
+        format!("cursor \"{name}\" does not exist"),
+    )
 }

@@ -22,6 +22,7 @@
 //! ```
 
 mod backend;
+mod catalog;
 mod connection;
 mod copy;
 mod cursor;

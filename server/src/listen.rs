@@ -42,7 +42,7 @@ pub struct Options {
 pub struct Server {
     listener: std::net::TcpListener,
     address: SocketAddr,
-    shared: Arc<Shared>,
+    pub(crate) shared: Arc<Shared>,
 }
 
 pub(crate) struct Shared {
@@ -79,8 +79,13 @@ impl Shared {
         let mut clients = self.clients.lock();
         if clients.len() >= self.max_connections {
             let limit = self.max_connections;
-            return Err(error::Error::new(code::TOO_MANY_CONNECTIONS, "sorry, too many clients already")
-                .hint(format!("the limit is {limit}; raise it with tine serve --max-connections")));
+            return Err(error::Error::new(
+                code::TOO_MANY_CONNECTIONS,
+                "sorry, too many clients already",
+            )
+            .hint(format!(
+                "the limit is {limit}; raise it with tine serve --max-connections"
+            )));
         }
         let process = loop {
             let process = rand::random_range(1..i32::MAX);
@@ -150,10 +155,12 @@ impl Server {
         }
         let path = passfile.as_os_str().as_encoded_bytes().iter();
         let path: String = path
-            .map(|&byte| match byte.is_ascii_alphanumeric() || b"/.-_".contains(&byte) {
-                true => char::from(byte).into(),
-                false => format!("%{byte:02X}"),
-            })
+            .map(
+                |&byte| match byte.is_ascii_alphanumeric() || b"/.-_".contains(&byte) {
+                    true => char::from(byte).into(),
+                    false => format!("%{byte:02X}"),
+                },
+            )
             .collect();
         let tls = match &self.shared.encryption {
             Some(tls) if tls.bound_login.is_some() => "&sslmode=require&channel_binding=require",
@@ -201,7 +208,8 @@ async fn accept(listener: std::net::TcpListener, shared: Arc<Shared>) -> std::io
                 if waiting.len() >= MOST_LOGGING_IN {
                     waiting.remove(0).abort();
                 }
-                waiting.push(logins.spawn(timeout(LOGIN_TIME, welcome(socket, Arc::clone(&shared)))));
+                waiting
+                    .push(logins.spawn(timeout(LOGIN_TIME, welcome(socket, Arc::clone(&shared)))));
             }
             // Out of file descriptors, most likely; some will be closed.
             Err(_) => sleep(Duration::from_millis(50)).await,

@@ -96,7 +96,9 @@ pub async fn admit(mut socket: TcpStream, shared: &Arc<Shared>) -> Result<Option
         }
         let parameters = startup_parameters(version, body, &mut out)?;
         let named = |wanted: &str| {
-            let found = parameters.iter().find(|(name, value)| name == wanted && !value.is_empty());
+            let found = parameters
+                .iter()
+                .find(|(name, value)| name == wanted && !value.is_empty());
             found.map(|(_, value)| value.as_str())
         };
         let user = named("user").unwrap_or_default();
@@ -128,7 +130,11 @@ pub async fn admit(mut socket: TcpStream, shared: &Arc<Shared>) -> Result<Option
     }
 }
 
-fn startup_parameters(version: i32, mut body: Body, out: &mut Outbox) -> Result<Vec<(String, String)>> {
+fn startup_parameters(
+    version: i32,
+    mut body: Body,
+    out: &mut Outbox,
+) -> Result<Vec<(String, String)>> {
     let (major, minor) = (version >> 16, version & 0xffff);
     if major != 3 {
         return Err(Error::unsupported(format!(
@@ -161,7 +167,12 @@ fn authentication(out: &mut Outbox, step: i32, data: &[u8]) {
     });
 }
 
-async fn authenticate(user: &str, shared: &Shared, inbox: &mut Inbox, out: &mut Outbox) -> Result<Access> {
+async fn authenticate(
+    user: &str,
+    shared: &Shared,
+    inbox: &mut Inbox,
+    out: &mut Outbox,
+) -> Result<Access> {
     let (verifier, access) = match user {
         OWNER => (&shared.verifiers.owner, Access::Network),
         READER => (&shared.verifiers.reader, Access::ReadOnly),
@@ -175,7 +186,10 @@ async fn authenticate(user: &str, shared: &Shared, inbox: &mut Inbox, out: &mut 
             _ => Err(Error::protocol("expected a SASL response")),
         }
     };
-    let bound = shared.encryption.as_ref().and_then(|tls| tls.bound_login.as_ref());
+    let bound = shared
+        .encryption
+        .as_ref()
+        .and_then(|tls| tls.bound_login.as_ref());
     let methods = match bound {
         Some(_) => format!("{SCRAM_SHA_256_PLUS_METHOD}\0{SCRAM_SHA_256_METHOD}\0\0"),
         None => format!("{SCRAM_SHA_256_METHOD}\0\0"),
@@ -185,19 +199,29 @@ async fn authenticate(user: &str, shared: &Shared, inbox: &mut Inbox, out: &mut 
     let unbound = ScramServerAuth::new();
     let scram = match (method.as_str(), client_first.first(), bound) {
         (SCRAM_SHA_256_PLUS_METHOD, Some(b'p'), Some(bound)) => bound,
-        (SCRAM_SHA_256_METHOD, Some(b'n'), _) | (SCRAM_SHA_256_METHOD, Some(b'y'), None) => &unbound,
+        (SCRAM_SHA_256_METHOD, Some(b'n'), _) | (SCRAM_SHA_256_METHOD, Some(b'y'), None) => {
+            &unbound
+        }
         // A `y` here means that someone in between took the bound method off the list.
-        _ => return Err(Error::new(code::LOGIN_REFUSED, "SCRAM channel binding negotiation error")),
+        _ => {
+            return Err(Error::new(
+                code::LOGIN_REFUSED,
+                "SCRAM channel binding negotiation error",
+            ));
+        }
     };
     let (server_first, scram) = scram
         .on_client_first_message(&client_first, verifier.clone())
         .map_err(|_| Error::protocol("malformed SCRAM message"))?;
     let client_final = ask(11, server_first.as_bytes()).await?;
-    let server_final = scram.on_client_final_message(&client_final.0).map_err(|_| {
-        let message = format!("password authentication failed for user \"{user}\"");
-        Error::new(code::WRONG_PASSWORD, message)
-            .hint(format!("the users are {OWNER} and {READER}; tine serve says where their passwords are"))
-    })?;
+    let server_final = scram
+        .on_client_final_message(&client_final.0)
+        .map_err(|_| {
+            let message = format!("password authentication failed for user \"{user}\"");
+            Error::new(code::WRONG_PASSWORD, message).hint(format!(
+                "the users are {OWNER} and {READER}; tine serve says where their passwords are"
+            ))
+        })?;
     authentication(out, 12, server_final.as_bytes());
     Ok(access)
 }

@@ -66,7 +66,9 @@ impl Passwords {
         }
         let text = std::fs::read_to_string(path).map_err(about)?;
         let [owner, reader] = [OWNER, READER].map(|user| {
-            let found = text.lines().find_map(|line| line.strip_prefix(&line_start(user)));
+            let found = text
+                .lines()
+                .find_map(|line| line.strip_prefix(&line_start(user)));
             let found = found.filter(|password| !password.is_empty());
             found
                 .map(|password| password.replace("\\:", ":").replace("\\\\", "\\"))

@@ -15,18 +15,38 @@ pub enum Request {
     Engine(Box<Statement>),
     Transaction(Step),
     /// A value of `None` restores the default.
-    Set { tag: &'static str, changes: Vec<(String, Option<String>)>, local: bool },
+    Set {
+        tag: &'static str,
+        changes: Vec<(String, Option<String>)>,
+        local: bool,
+    },
     ResetAll,
     /// `None` is `ALL`, here and below.
     Show(Option<String>),
     DiscardAll,
     DiscardTemporary,
-    Declare { name: String, binary: bool, hold: bool, query: Box<Request> },
-    Fetch { cursor: String, rows: Rows, send: bool },
+    Declare {
+        name: String,
+        binary: bool,
+        hold: bool,
+        query: Box<Request>,
+    },
+    Fetch {
+        cursor: String,
+        rows: Rows,
+        send: bool,
+    },
     Close(Option<String>),
-    Prepare { name: String, types: Vec<Type>, request: Box<Request> },
+    Prepare {
+        name: String,
+        types: Vec<Type>,
+        request: Box<Request>,
+    },
     /// The arguments are a query of one row.
-    Execute { name: String, arguments: Option<Box<Statement>> },
+    Execute {
+        name: String,
+        arguments: Option<Box<Statement>>,
+    },
     Deallocate(Option<String>),
     /// Undoes something that Tine never does. Pools send these.
     Nothing(&'static str),
@@ -34,8 +54,14 @@ pub enum Request {
 
 #[derive(Clone)]
 pub enum Step {
-    Begin { tag: &'static str, read_only: Option<bool> },
-    End { commit: bool, chain: bool },
+    Begin {
+        tag: &'static str,
+        read_only: Option<bool>,
+    },
+    End {
+        commit: bool,
+        chain: bool,
+    },
     Savepoint(String),
     Release(String),
     RollbackTo(String),
@@ -55,20 +81,45 @@ pub fn parse(sql: &str) -> Result<Vec<Request>> {
 }
 
 const OUR_VERBS: [&str; 20] = [
-    "abort", "begin", "close", "commit", "deallocate", "declare", "discard", "end", "execute",
-    "fetch", "move", "prepare", "release", "reset", "rollback", "savepoint", "set", "show",
-    "start", "unlisten",
+    "abort",
+    "begin",
+    "close",
+    "commit",
+    "deallocate",
+    "declare",
+    "discard",
+    "end",
+    "execute",
+    "fetch",
+    "move",
+    "prepare",
+    "release",
+    "reset",
+    "rollback",
+    "savepoint",
+    "set",
+    "show",
+    "start",
+    "unlisten",
 ];
 
 fn request(lexed: Lexed) -> Result<Request> {
     let verb = match lexed.tokens.first().map(|first| &first.token) {
-        Some(Token::Word(word)) => OUR_VERBS.iter().find(|verb| verb.eq_ignore_ascii_case(&word.value)),
+        Some(Token::Word(word)) => OUR_VERBS
+            .iter()
+            .find(|verb| verb.eq_ignore_ascii_case(&word.value)),
         _ => None,
     };
     if let Some(verb) = verb {
-        let mut parser = Parser::new(&PostgreSqlDialect {}).with_tokens_with_locations(lexed.tokens.clone());
+        let mut parser =
+            Parser::new(&PostgreSqlDialect {}).with_tokens_with_locations(lexed.tokens.clone());
         parser.advance_token();
-        if let Some(request) = (Reader { parser, lexed: &lexed }).request(verb)? {
+        if let Some(request) = (Reader {
+            parser,
+            lexed: &lexed,
+        })
+        .request(verb)?
+        {
             return Ok(request);
         }
     }
@@ -130,7 +181,9 @@ impl<'a> Reader<'a> {
 
     /// The statement inside `DECLARE` or `PREPARE`.
     fn inner(&self) -> Result<Box<Request>> {
-        Ok(Box::new(Request::Engine(Box::new(parse_lexed(self.rest()?)?))))
+        Ok(Box::new(Request::Engine(Box::new(parse_lexed(
+            self.rest()?,
+        )?))))
     }
 
     /// `None` if it is the engine's after all.
@@ -139,11 +192,28 @@ impl<'a> Reader<'a> {
             "declare" => return self.declare().map(Some),
             "prepare" => return self.prepare().map(Some),
             "execute" => return self.execute().map(Some),
-            "show" if self.take_any(&["tables", "columns", "full", "extended", "functions", "create"]) => return Ok(None),
-            "show" => Request::Show((!self.take("all")).then(|| self.setting_name()).transpose()?),
+            "show"
+                if self.take_any(&[
+                    "tables",
+                    "columns",
+                    "full",
+                    "extended",
+                    "functions",
+                    "create",
+                ]) =>
+            {
+                return Ok(None);
+            }
+            "show" => Request::Show(
+                (!self.take("all"))
+                    .then(|| self.setting_name())
+                    .transpose()?,
+            ),
             "set" => self.set()?,
             "reset" if self.take("all") => Request::ResetAll,
-            "reset" if self.take_any(&["role", "session authorization"]) => Request::Nothing("RESET"),
+            "reset" if self.take_any(&["role", "session authorization"]) => {
+                Request::Nothing("RESET")
+            }
             "reset" => Request::Set {
                 tag: "RESET",
                 changes: vec![(self.setting_name()?, None)],
@@ -176,7 +246,11 @@ impl<'a> Reader<'a> {
         self.take_any(&["work", "transaction"]);
         Ok(match verb {
             "begin" | "start" => Step::Begin {
-                tag: if verb == "begin" { "BEGIN" } else { "START TRANSACTION" },
+                tag: if verb == "begin" {
+                    "BEGIN"
+                } else {
+                    "START TRANSACTION"
+                },
                 read_only: self.transaction_modes(),
             },
             "savepoint" => Step::Savepoint(self.name()?),
@@ -234,16 +308,25 @@ impl<'a> Reader<'a> {
     }
 
     fn set(&mut self) -> Result<Request> {
-        let set = |changes, local| Request::Set { tag: "SET", changes, local };
+        let set = |changes, local| Request::Set {
+            tag: "SET",
+            changes,
+            local,
+        };
         if self.take("session authorization default") {
             return Ok(Request::Nothing("SET"));
         }
         for (phrase, name) in [
-            ("session characteristics as transaction", "default_transaction_read_only"),
+            (
+                "session characteristics as transaction",
+                "default_transaction_read_only",
+            ),
             ("transaction", "transaction_read_only"),
         ] {
             if self.take(phrase) {
-                let change = self.transaction_modes().map(|on| (name.into(), Some(on.to_string())));
+                let change = self
+                    .transaction_modes()
+                    .map(|on| (name.into(), Some(on.to_string())));
                 return Ok(set(change.into_iter().collect(), false));
             }
         }
@@ -255,7 +338,8 @@ impl<'a> Reader<'a> {
         }
         let values = self.parser.parse_comma_separated(|parser| {
             let start = parser.peek_token();
-            constant_text(&parser.parse_expr()?).map_or_else(|| parser.expected("a constant", start), Ok)
+            constant_text(&parser.parse_expr()?)
+                .map_or_else(|| parser.expected("a constant", start), Ok)
         })?;
         Ok(set(vec![(name, Some(values.join(", ")))], local))
     }
@@ -272,7 +356,12 @@ impl<'a> Reader<'a> {
         self.expect("cursor")?;
         let hold = !self.take("without hold") && self.take("with hold");
         self.expect("for")?;
-        Ok(Request::Declare { name, binary, hold, query: self.inner()? })
+        Ok(Request::Declare {
+            name,
+            binary,
+            hold,
+            query: self.inner()?,
+        })
     }
 
     fn count(&mut self) -> Result<Option<u64>> {
@@ -300,27 +389,45 @@ impl<'a> Reader<'a> {
             kind(self.count()?.unwrap_or(1))
         };
         self.take_any(&["from", "in"]);
-        Ok(Request::Fetch { cursor: self.name()?, rows, send })
+        Ok(Request::Fetch {
+            cursor: self.name()?,
+            rows,
+            send,
+        })
     }
 
     fn prepare(&mut self) -> Result<Request> {
         let (name, mut types) = (self.name()?, Vec::new());
         if self.parser.consume_token(&Token::LParen) {
             let written = self.parser.parse_comma_separated(Parser::parse_data_type)?;
-            types.extend(written.iter().map(|sql| types::from_sql(sql).unwrap_or(Type::UNKNOWN)));
+            types.extend(
+                written
+                    .iter()
+                    .map(|sql| types::from_sql(sql).unwrap_or(Type::UNKNOWN)),
+            );
             self.parser.expect_token(&Token::RParen)?;
         }
         self.expect("as")?;
-        Ok(Request::Prepare { name, types, request: self.inner()? })
+        Ok(Request::Prepare {
+            name,
+            types,
+            request: self.inner()?,
+        })
     }
 
     fn execute(&mut self) -> Result<Request> {
         let name = self.name()?;
         if self.at_end() {
-            return Ok(Request::Execute { name, arguments: None });
+            return Ok(Request::Execute {
+                name,
+                arguments: None,
+            });
         }
         self.parser.expect_token(&Token::LParen)?;
-        let Lexed { mut tokens, mut rest } = self.rest()?;
+        let Lexed {
+            mut tokens,
+            mut rest,
+        } = self.rest()?;
         if tokens.pop().is_none_or(|last| last.token != Token::RParen) {
             return self.expected("arguments in parentheses");
         }

@@ -33,7 +33,12 @@ pub struct Setting {
     pub description: &'static str,
 }
 
-const fn setting(name: &'static str, default: &'static str, kind: Kind, description: &'static str) -> Setting {
+const fn setting(
+    name: &'static str,
+    default: &'static str,
+    kind: Kind,
+    description: &'static str,
+) -> Setting {
     Setting {
         name,
         default,
@@ -52,6 +57,7 @@ pub const ALL: &[Setting] = &[
     setting("client_encoding", "UTF8", Kind::Only(&["utf8", "utf-8", "unicode", "sql_ascii", "auto"]), "The client's character set"),
     setting("client_min_messages", "notice", Kind::Free, "With error, warnings are not sent"),
     setting("DateStyle", "ISO, MDY", Kind::Only(&["iso"]), "How dates and times are written"),
+    setting("default_table_access_method", "parquet", Kind::Fixed, "How tables are stored"),
     setting("default_transaction_deferrable", "off", Kind::Switch, NO_EFFECT),
     setting("default_transaction_isolation", "repeatable read", Kind::Only(&["read", "repeatable", "serializable"]), "Every transaction reads one snapshot"),
     setting("default_transaction_read_only", "off", Kind::Switch, "Whether statements may not change the store"),
@@ -121,7 +127,8 @@ pub struct Settings {
 }
 
 fn find(name: &str) -> Option<&'static Setting> {
-    ALL.iter().find(|setting| setting.name.eq_ignore_ascii_case(name))
+    ALL.iter()
+        .find(|setting| setting.name.eq_ignore_ascii_case(name))
 }
 
 /// The name as it is spelt in the list. One with a dot is the engine's or the user's own.
@@ -139,7 +146,11 @@ fn unknown(name: &str) -> Error {
 }
 
 impl Settings {
-    pub fn at_login(user: &str, max_connections: usize, parameters: &[(String, String)]) -> Result<Self> {
+    pub fn at_login(
+        user: &str,
+        max_connections: usize,
+        parameters: &[(String, String)],
+    ) -> Result<Self> {
         let mut settings = Self::default();
         for (name, value) in parameters {
             match name.as_str() {
@@ -167,7 +178,9 @@ impl Settings {
         let layers = [&self.local, &self.session, &self.at_login];
         match (layers.into_iter().find_map(|layer| layer.get(key)), setting) {
             (Some(value), _) => Ok(value),
-            (None, _) if key == "transaction_read_only" => self.get("default_transaction_read_only"),
+            (None, _) if key == "transaction_read_only" => {
+                self.get("default_transaction_read_only")
+            }
             (None, Some(setting)) => Ok(setting.default),
             (None, None) => Err(unknown(name)),
         }
@@ -178,10 +191,15 @@ impl Settings {
         let name = proper_name(name)?;
         let local = local || name == "transaction_read_only";
         let value = match (value, find(&name)) {
-            (Some(value), _) if value.len() > MOST_VALUE_BYTES || self.session.len() + self.local.len() > MOST_VALUES => {
+            (Some(value), _)
+                if value.len() > MOST_VALUE_BYTES
+                    || self.session.len() + self.local.len() > MOST_VALUES =>
+            {
                 return Err(Error::new(
                     code::OVER_LIMIT,
-                    format!("a session holds at most {MOST_VALUES} settings of {MOST_VALUE_BYTES} bytes"),
+                    format!(
+                        "a session holds at most {MOST_VALUES} settings of {MOST_VALUE_BYTES} bytes"
+                    ),
                 ));
             }
             (Some(value), Some(setting)) => Some(setting.check(value)?),
@@ -193,7 +211,11 @@ impl Settings {
             (None, _) => None,
         };
         Arc::make_mut(&mut self.local).remove(&name);
-        let layer = Arc::make_mut(if local { &mut self.local } else { &mut self.session });
+        let layer = Arc::make_mut(if local {
+            &mut self.local
+        } else {
+            &mut self.session
+        });
         match value {
             Some(value) => layer.insert(name, value),
             None => layer.remove(&name),
@@ -213,7 +235,11 @@ impl Settings {
 
     /// The settings that the engine must follow, and that have been given a value.
     pub fn for_engine(&self) -> BTreeMap<String, String> {
-        let layers = self.at_login.iter().chain(&*self.session).chain(&*self.local);
+        let layers = self
+            .at_login
+            .iter()
+            .chain(&*self.session)
+            .chain(&*self.local);
         let is_engines = |name: &str| {
             name == "TimeZone" || name.starts_with("tine.") || name.starts_with("datafusion.")
         };
@@ -281,7 +307,13 @@ pub fn parse_switch(text: &str) -> Option<bool> {
     }
 }
 
-const UNITS: [(&str, u64); 5] = [("d", 86_400_000), ("h", 3_600_000), ("min", 60_000), ("s", 1000), ("ms", 1)];
+const UNITS: [(&str, u64); 5] = [
+    ("d", 86_400_000),
+    ("h", 3_600_000),
+    ("min", 60_000),
+    ("s", 1000),
+    ("ms", 1),
+];
 
 fn parse_timeout(text: &str) -> Option<Duration> {
     let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
@@ -298,7 +330,10 @@ fn parse_timeout(text: &str) -> Option<Duration> {
 
 fn timeout_text(timeout: Duration) -> String {
     let milliseconds = timeout.as_millis() as u64;
-    match UNITS.iter().find(|(_, size)| milliseconds.is_multiple_of(*size)) {
+    match UNITS
+        .iter()
+        .find(|(_, size)| milliseconds.is_multiple_of(*size))
+    {
         Some((unit, size)) if milliseconds > 0 => format!("{}{unit}", milliseconds / size),
         _ => "0".into(),
     }
@@ -320,10 +355,15 @@ fn parse_time_zone(lower: &str) -> Option<String> {
             -(hours * 60.0 + f64::from(minutes.parse::<u8>().ok()?).copysign(hours))
         }
     };
-    let (sign, minutes) = (if minutes_east < 0.0 { '-' } else { '+' }, minutes_east.abs() as u32);
+    let (sign, minutes) = (
+        if minutes_east < 0.0 { '-' } else { '+' },
+        minutes_east.abs() as u32,
+    );
     let offset = match minutes % 60 {
         // Clients look the reported zone up by name.
-        0 if let Ok(zone) = format!("Etc/GMT{:+}", -minutes_east as i32 / 60).parse::<chrono_tz::Tz>() => {
+        0 if let Ok(zone) =
+            format!("Etc/GMT{:+}", -minutes_east as i32 / 60).parse::<chrono_tz::Tz>() =>
+        {
             zone.name().to_owned()
         }
         _ => format!("{sign}{:02}:{:02}", minutes / 60, minutes % 60),
@@ -337,9 +377,13 @@ fn command_line_options(text: &str) -> Result<Vec<(String, String)>> {
         .split_whitespace()
         .filter(|&word| word != "-c")
         .map(|word| {
-            let option = word.strip_prefix("--").or(word.strip_prefix("-c")).unwrap_or(word);
+            let option = word
+                .strip_prefix("--")
+                .or(word.strip_prefix("-c"))
+                .unwrap_or(word);
             let (name, value) = option.split_once('=').ok_or_else(|| {
-                Error::new(code::SYNTAX, format!("invalid option {word}")).hint("write -c name=value")
+                Error::new(code::SYNTAX, format!("invalid option {word}"))
+                    .hint("write -c name=value")
             })?;
             Ok((name.replace('-', "_"), value.replace('\0', " ")))
         })

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use pgwire::api::auth::sasl::scram::ScramServerAuth;
 use pgwire::tokio::tokio_rustls::TlsAcceptor;
 use pgwire::tokio::tokio_rustls::rustls::ServerConfig;
-use pgwire::tokio::tokio_rustls::rustls::crypto::ring::default_provider;
+use pgwire::tokio::tokio_rustls::rustls::crypto::ring;
 use rustls_pki_types::pem::PemObject;
 use rustls_pki_types::{CertificateDer, PrivateKeyDer};
 use tine_engine::{Error, ErrorKind, Result};
@@ -18,7 +18,10 @@ pub enum Tls {
     /// On, with a self-signed certificate, unless the address is a loopback one.
     OffLoopback,
     /// On, with these PEM files.
-    Files { certificate: PathBuf, key: PathBuf },
+    Files {
+        certificate: PathBuf,
+        key: PathBuf,
+    },
     Never,
 }
 
@@ -32,8 +35,11 @@ pub(crate) struct Encryption {
 impl Tls {
     pub(crate) fn load(&self, address: SocketAddr) -> Result<Option<Encryption>> {
         let unusable = |what: &str, cause: &dyn std::fmt::Display| {
-            Error::new(ErrorKind::InvalidData, format!("cannot use the TLS {what}: {cause}"))
-                .with_help("give a PEM certificate chain and its unencrypted PEM key")
+            Error::new(
+                ErrorKind::InvalidData,
+                format!("cannot use the TLS {what}: {cause}"),
+            )
+            .with_help("give a PEM certificate chain and its unencrypted PEM key")
         };
         let (chain_pem, key_pem) = match self {
             Self::Never => return Ok(None),
@@ -41,15 +47,24 @@ impl Tls {
             Self::OffLoopback => {
                 let made = rcgen::generate_simple_self_signed([crate::OWNER.to_owned()])
                     .map_err(|error| Error::new(ErrorKind::Internal, error))?;
-                (made.cert.pem().into(), made.signing_key.serialize_pem().into())
+                (
+                    made.cert.pem().into(),
+                    made.signing_key.serialize_pem().into(),
+                )
             }
             Self::Files { certificate, key } => (read(certificate)?, read(key)?),
         };
         let chain: Vec<_> = CertificateDer::pem_slice_iter(&chain_pem)
             .collect::<Result<_, _>>()
             .map_err(|error| unusable("certificate", &error))?;
-        let key = PrivateKeyDer::from_pem_slice(&key_pem).map_err(|error| unusable("key", &error))?;
-        let mut config = ServerConfig::builder_with_provider(Arc::new(default_provider()))
+        let key =
+            PrivateKeyDer::from_pem_slice(&key_pem).map_err(|error| unusable("key", &error))?;
+        #[allow(
+            deprecated,
+            reason = "ring lacks post-quantum ciphers, but builds without cmake"
+        )]
+        let provider = Arc::new(ring::default_provider());
+        let mut config = ServerConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()
             .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, key))
             .map_err(|error| unusable("certificate", &error))?;
@@ -64,4 +79,22 @@ impl Tls {
 
 fn read(path: &Path) -> Result<Vec<u8>> {
     std::fs::read(path).map_err(|error| Error::from(error).about(path.display()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_loopback_or_the_users_word_turns_it_off() {
+        let is_on =
+            |tls: Tls, address: &str| tls.load(address.parse().unwrap()).map(|it| it.is_some());
+        for address in ["0.0.0.0:1", "[::]:1", "192.0.2.1:1"] {
+            assert!(is_on(Tls::OffLoopback, address).unwrap());
+            assert!(!is_on(Tls::Never, address).unwrap());
+        }
+        assert!(!is_on(Tls::OffLoopback, "127.0.0.1:1").unwrap());
+        let (certificate, key) = ("Cargo.toml".into(), "Cargo.toml".into());
+        assert!(is_on(Tls::Files { certificate, key }, "127.0.0.1:1").is_err());
+    }
 }

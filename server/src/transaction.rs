@@ -80,10 +80,16 @@ impl Backend {
 
     pub fn check_may_write(&self) -> Result<()> {
         if self.settings.is_on("transaction_read_only") {
-            Err(Error::new(code::READ_ONLY, "cannot change the store in a read-only transaction"))
+            Err(Error::new(
+                code::READ_ONLY,
+                "cannot change the store in a read-only transaction",
+            ))
         } else if self.in_transaction() {
-            Err(Error::new(code::IN_TRANSACTION, "the store cannot be changed inside a transaction block")
-                .hint("turn autocommit on, or make the object TEMP"))
+            Err(Error::new(
+                code::IN_TRANSACTION,
+                "the store cannot be changed inside a transaction block",
+            )
+            .hint("turn autocommit on, or make the object TEMP"))
         } else {
             Ok(())
         }
@@ -100,7 +106,8 @@ impl Backend {
     }
 
     pub fn end_transaction(&mut self, commit: bool) -> Result<()> {
-        self.portals.retain(|_, portal| portal.outlives_transaction(commit));
+        self.portals
+            .retain(|_, portal| portal.outlives_transaction(commit));
         self.session.release_snapshot();
         match self.transaction.take() {
             Some(ended) if !commit => self.restore(ended.start),
@@ -116,7 +123,8 @@ impl Backend {
         self.session.hold_snapshot().await?;
         self.open_transaction().explicit = true;
         read_only.map_or(Ok(()), |on| {
-            self.settings.set("transaction_read_only", Some(&on.to_string()), true)
+            self.settings
+                .set("transaction_read_only", Some(&on.to_string()), true)
         })
     }
 
@@ -125,7 +133,10 @@ impl Backend {
         let outside = || Error::new(code::NO_TRANSACTION, "there is no transaction in progress");
         match step {
             Step::Begin { tag, .. } if self.in_transaction() => {
-                self.warn(Error::new(code::IN_TRANSACTION, "there is already a transaction in progress"));
+                self.warn(Error::new(
+                    code::IN_TRANSACTION,
+                    "there is already a transaction in progress",
+                ));
                 Ok(tag)
             }
             Step::Begin { tag, read_only } => self.begin(*read_only).await.map(|()| *tag),
@@ -145,7 +156,8 @@ impl Backend {
                 let saved = self.save();
                 let savepoints = &mut self.open_transaction().savepoints;
                 if savepoints.len() >= MOST_SAVEPOINTS {
-                    let message = format!("a transaction holds at most {MOST_SAVEPOINTS} savepoints");
+                    let message =
+                        format!("a transaction holds at most {MOST_SAVEPOINTS} savepoints");
                     return Err(Error::new(code::OVER_LIMIT, message).hint("RELEASE some"));
                 }
                 savepoints.push((name.clone(), saved));
@@ -155,7 +167,10 @@ impl Backend {
                 let open = self.open_transaction();
                 let index = open.savepoints.iter().rposition(|(made, _)| made == name);
                 let index = index.ok_or_else(|| {
-                    Error::new(code::NO_SUCH_SAVEPOINT, format!("savepoint \"{name}\" does not exist"))
+                    Error::new(
+                        code::NO_SUCH_SAVEPOINT,
+                        format!("savepoint \"{name}\" does not exist"),
+                    )
                 })?;
                 if matches!(step, Step::Release(_)) {
                     open.savepoints.truncate(index);

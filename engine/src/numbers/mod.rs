@@ -28,6 +28,24 @@ pub(crate) fn register_functions(registry: &mut dyn FunctionRegistry) -> Result<
     Ok(())
 }
 
+/// Rewrites every expression of a plan, leaves first. Their types may change.
+pub(crate) fn rewrite_plan(
+    plan: LogicalPlan,
+    rewrite: impl Fn(Expr, &DFSchema) -> Result<Transformed<Expr>>,
+) -> Result<LogicalPlan> {
+    let mut retyped = false;
+    let rewritten = plan.transform_up_with_subqueries(|node| {
+        let node = rewrite_expressions(node, &rewrite)?;
+        retyped |= node.transformed;
+        if retyped {
+            node.map_data(LogicalPlan::recompute_schema)
+        } else {
+            Ok(node)
+        }
+    })?;
+    Ok(rewritten.data)
+}
+
 /// Rewrites the expressions of one node, leaves first, under their old names.
 fn rewrite_expressions(
     node: LogicalPlan,

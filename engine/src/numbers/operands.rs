@@ -5,7 +5,7 @@
 //! - A numeric beside a double becomes a double, and a quotient of numerics keeps 12 decimals.
 //! - A cast to an integer rounds, and `floor` or `median` of a bigint is exact.
 
-use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
+use datafusion::arrow::datatypes::{DataType, Field, FieldRef, IntervalUnit, TimeUnit};
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::Transformed;
 use datafusion::common::{DFSchema, DataFusionError, Result, ScalarValue};
@@ -21,7 +21,8 @@ use tine_schema::parse_duration;
 
 use super::durations::{nanoseconds, round_to_even};
 use super::exact_sum::exact_as_decimal;
-use super::rewrite_expressions;
+use super::rewrite_plan;
+use crate::sql::template::last_name;
 
 /// The decimals of a quotient of numerics. Division adds 4 to those of its dividend.
 const QUOTIENT_SCALE: i8 = 12;
@@ -59,24 +60,14 @@ impl ExprPlanner for MatchOperands {
 
 impl AnalyzerRule for MatchOperands {
     fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
-        let mut retyped = false;
-        let fitted = plan.transform_up_with_subqueries(|node| {
-            let node = rewrite_expressions(node, |expr, schema| {
-                let fitted = fit(expr.clone(), schema)?;
-                Ok(if fitted == expr {
-                    Transformed::no(expr)
-                } else {
-                    Transformed::yes(fitted)
-                })
-            })?;
-            retyped |= node.transformed;
-            if retyped {
-                node.map_data(LogicalPlan::recompute_schema)
+        rewrite_plan(plan, |expr, schema| {
+            let fitted = fit(expr.clone(), schema)?;
+            Ok(if fitted == expr {
+                Transformed::no(expr)
             } else {
-                Ok(node)
-            }
-        })?;
-        Ok(fitted.data)
+                Transformed::yes(fitted)
+            })
+        })
     }
 
     fn name(&self) -> &str {
@@ -182,7 +173,42 @@ fn is_comparison(op: Operator) -> bool {
     matches!(op, Eq | NotEq | Lt | LtEq | Gt | GtEq)
 }
 
+/// An interval stays one when it is scaled, and a date beside it has a time of day.
+fn fit_calendar(left: &Expr, op: Operator, right: &Expr, schema: &DFSchema) -> Option<Expr> {
+    let is_interval = |side| matches!(type_of(side, schema), DataType::Interval(_));
+    let as_interval = |length| {
+        let length = cast(
+            cast(length, DataType::Int64),
+            DataType::Duration(TimeUnit::Nanosecond),
+        );
+        cast(length, DataType::Interval(IntervalUnit::MonthDayNano))
+    };
+    let (other, interval) = match op {
+        Operator::Divide => (right, left),
+        _ if is_interval(right) => (left, right),
+        _ => (right, left),
+    };
+    match (type_of(other, schema), op) {
+        _ if !is_interval(interval) => None,
+        (factor, Operator::Multiply | Operator::Divide) if factor.is_numeric() => {
+            let length = nanoseconds().call(vec![interval.clone()]);
+            Some(as_interval(binary_expr(length, op, other.clone())))
+        }
+        (DataType::Date32, Operator::Plus | Operator::Minus) => {
+            let midnight = cast(
+                other.clone(),
+                DataType::Timestamp(TimeUnit::Nanosecond, None),
+            );
+            Some(binary_expr(midnight, op, interval.clone()))
+        }
+        _ => None,
+    }
+}
+
 fn fit_operator(left: Expr, op: Operator, right: Expr, schema: &DFSchema) -> Result<Expr> {
+    if let Some(fitted) = fit_calendar(&left, op, &right, schema) {
+        return Ok(fitted);
+    }
     let left = fit_to(
         left,
         &type_of(&right, schema),
@@ -284,6 +310,12 @@ impl TypePlanner for PostgresTypes {
                 DataType::Float64
             }
             ast::DataType::JSON | ast::DataType::JSONB => DataType::Utf8View,
+            ast::DataType::CharacterVarying(_) | ast::DataType::Character(_) => DataType::Utf8View,
+            ast::DataType::Custom(name, _) => match &*last_name(name) {
+                "name" | "char" | "bpchar" => DataType::Utf8View,
+                "oid" => DataType::Int64,
+                _ => return Ok(None),
+            },
             _ => return Ok(None),
         };
         Ok(Some(Field::new("", data_type, true).into()))

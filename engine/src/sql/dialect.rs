@@ -1,16 +1,17 @@
 //! Rewrites a parse tree where DataFusion would refuse it or give it another meaning than
 //! PostgreSQL does. The text is never printed and parsed again, which would change strings.
 
-use std::convert::Infallible;
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    self, BinaryOperator, CastKind, DataType, Expr, FunctionArg, Ident, JoinConstraint,
-    JoinOperator, ObjectName, Query, Select, SetExpr, TableFactor, UnaryOperator, Value, VisitMut,
-    VisitorMut,
+    self, BinaryOperator, CastKind, DataType, Expr, FunctionArg, Ident, ObjectName, OrderBy, Query,
+    SetExpr, SetOperator, SetQuantifier, TableFactor, UnaryOperator, Value, VisitMut, VisitorMut,
 };
 
+use super::idioms::Idioms;
 use super::names::name_columns;
+use super::template::last_name;
+use super::using::merge_columns;
 use crate::catalog::{DATABASE, SCHEMA};
 use crate::{Error, ErrorKind, Result};
 
@@ -76,11 +77,14 @@ pub(crate) fn table_call<'a>(
     }
 }
 
-pub(crate) fn rewrite(statement: &mut ast::Statement, outermost: bool) {
-    let ControlFlow::Continue(()) = statement.visit(&mut Postgres {
-        depth: usize::from(!outermost),
-    });
+pub(crate) fn rewrite(statement: &mut ast::Statement, outermost: bool) -> Result<()> {
+    let depth = usize::from(!outermost);
+    if let ControlFlow::Break(error) = statement.visit(&mut Postgres { depth }) {
+        return Err(error);
+    }
+    let ControlFlow::Continue(()) = statement.visit(&mut Idioms);
     tine_udfs::prepare_statement(statement);
+    Ok(())
 }
 
 struct Postgres {
@@ -88,25 +92,22 @@ struct Postgres {
 }
 
 impl VisitorMut for Postgres {
-    type Break = Infallible;
+    type Break = Error;
 
-    fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Infallible> {
+    fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Error> {
         self.depth += 1;
-        name_all_columns(&mut query.body, self.depth == 1);
-        ControlFlow::Continue(())
+        match settle_columns(&mut query.body, query.order_by.as_mut(), self.depth == 1) {
+            Ok(()) => ControlFlow::Continue(()),
+            Err(error) => ControlFlow::Break(error),
+        }
     }
 
-    fn post_visit_query(&mut self, _: &mut Query) -> ControlFlow<Infallible> {
+    fn post_visit_query(&mut self, _: &mut Query) -> ControlFlow<Error> {
         self.depth -= 1;
         ControlFlow::Continue(())
     }
 
-    fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Infallible> {
-        qualify_using_columns(select);
-        ControlFlow::Continue(())
-    }
-
-    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Infallible> {
+    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
         match expr {
             Expr::Function(call) if is_unsigned(&call.name) => {
                 *expr = Expr::Cast {
@@ -139,15 +140,30 @@ impl VisitorMut for Postgres {
     }
 }
 
-fn name_all_columns(body: &mut SetExpr, outermost: bool) {
+fn settle_columns(body: &mut SetExpr, order: Option<&mut OrderBy>, outermost: bool) -> Result<()> {
     match body {
-        SetExpr::Select(select) => name_columns(select, outermost),
+        SetExpr::Select(select) => {
+            merge_columns(select, order)?;
+            name_columns(select, outermost);
+        }
+        // DataFusion would not count the repeats.
+        SetExpr::SetOperation {
+            op,
+            set_quantifier: SetQuantifier::All,
+            ..
+        } if *op != SetOperator::Union => {
+            return Err(
+                Error::new(ErrorKind::Unsupported, format!("{op} ALL is not supported"))
+                    .with_help("leave out ALL, and number repeated rows with row_number()"),
+            );
+        }
         SetExpr::SetOperation { left, right, .. } => {
-            name_all_columns(left, outermost);
-            name_all_columns(right, outermost);
+            settle_columns(left, None, outermost)?;
+            settle_columns(right, None, outermost)?;
         }
         _ => {}
     }
+    Ok(())
 }
 
 /// Functions that give DataFusion's unsigned integers, which PostgreSQL lacks.
@@ -163,7 +179,7 @@ fn is_unsigned(function: &ObjectName) -> bool {
         "json_length",
         "approx_distinct",
     ];
-    bare_name(function).is_ok_and(|name| NAMES.contains(&name.as_str()))
+    NAMES.contains(&&*last_name(function))
 }
 
 /// A number such as `1.790000000000000123e18`, which a double would round.
@@ -210,84 +226,4 @@ fn follow_path(json: &Expr, op: &BinaryOperator, path: &Expr) -> Option<Expr> {
         };
     }
     Some(chain)
-}
-
-fn relation_name(table: &TableFactor) -> Option<Ident> {
-    match table {
-        TableFactor::Table {
-            alias: Some(alias), ..
-        }
-        | TableFactor::Derived {
-            alias: Some(alias), ..
-        } => Some(alias.name.clone()),
-        TableFactor::Table {
-            name, args: None, ..
-        } => name.0.last()?.as_ident().cloned(),
-        _ => None,
-    }
-}
-
-/// After `a JOIN b USING (feed)`, a bare `feed` in `WHERE` means the side that is never padded.
-fn qualify_using_columns(select: &mut Select) {
-    let ([from], Some(condition)) = (select.from.as_slice(), &mut select.selection) else {
-        return;
-    };
-    let mut qualify = Qualify {
-        columns: Vec::new(),
-        depth: 0,
-    };
-    for (index, join) in from.joins.iter().enumerate() {
-        let (columns, table) = match &join.join_operator {
-            JoinOperator::Join(JoinConstraint::Using(columns))
-            | JoinOperator::Inner(JoinConstraint::Using(columns))
-            | JoinOperator::Right(JoinConstraint::Using(columns))
-            | JoinOperator::RightOuter(JoinConstraint::Using(columns)) => (columns, &join.relation),
-            JoinOperator::Left(JoinConstraint::Using(columns))
-            | JoinOperator::LeftOuter(JoinConstraint::Using(columns))
-                if index == 0 =>
-            {
-                (columns, &from.relation)
-            }
-            _ => continue,
-        };
-        let names = columns.iter().filter_map(|column| bare_name(column).ok());
-        qualify
-            .columns
-            .extend(names.filter_map(|name| Some((name, relation_name(table)?))));
-    }
-    if !qualify.columns.is_empty() {
-        let ControlFlow::Continue(()) = condition.visit(&mut qualify);
-    }
-}
-
-struct Qualify {
-    /// Later joins override earlier ones.
-    columns: Vec<(String, Ident)>,
-    depth: usize,
-}
-
-impl VisitorMut for Qualify {
-    type Break = Infallible;
-
-    fn pre_visit_query(&mut self, _: &mut Query) -> ControlFlow<Infallible> {
-        self.depth += 1;
-        ControlFlow::Continue(())
-    }
-
-    fn post_visit_query(&mut self, _: &mut Query) -> ControlFlow<Infallible> {
-        self.depth -= 1;
-        ControlFlow::Continue(())
-    }
-
-    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Infallible> {
-        if let (0, Expr::Identifier(column)) = (self.depth, &*expr)
-            && let Some((_, table)) = self
-                .columns
-                .iter()
-                .rfind(|(name, _)| *name == identifier(column))
-        {
-            *expr = Expr::CompoundIdentifier(vec![table.clone(), column.clone()]);
-        }
-        ControlFlow::Continue(())
-    }
 }

@@ -1,19 +1,25 @@
 //! SQL text to statements, and the passes that give them PostgreSQL's meaning.
 
+mod array_text;
 mod dialect;
+mod idioms;
 mod names;
 mod parse;
+pub mod template;
 mod tokens;
+mod using;
 
 use datafusion::sql::parser::Statement as DfStatement;
 use datafusion::sql::sqlparser::ast::{self, Query};
 
+pub use array_text::array_items;
 pub(crate) use dialect::{bare_name, rewrite, table_call};
 pub use dialect::{constant_text, identifier};
+pub use names::implied_name;
 pub(crate) use names::visible_name;
 pub(crate) use parse::parse_query;
 pub use parse::{parse, parse_lexed, words};
-pub use tokens::{Lexed, is_complete, split};
+pub use tokens::{Lexed, check_length, is_complete, split};
 
 use crate::Figure;
 

@@ -23,7 +23,8 @@ fn column_name(expr: &Expr) -> Option<String> {
     }
 }
 
-fn implied_name(expr: &Expr) -> Option<String> {
+/// What PostgreSQL calls a column that has no alias, unless that is `?column?`.
+pub fn implied_name(expr: &Expr) -> Option<String> {
     match expr {
         Expr::Function(call) => call.name.0.last()?.as_ident().map(identifier),
         Expr::Nested(inner) | Expr::Cast { expr: inner, .. } => implied_name(inner),

@@ -41,7 +41,7 @@ pub fn is_complete(sql: &str) -> bool {
     })
 }
 
-pub fn split(sql: &str) -> Result<Vec<Lexed<'_>>> {
+pub fn check_length(sql: &str) -> Result<()> {
     if sql.len() > MOST_BYTES {
         return Err(Error::new(
             ErrorKind::TooComplex,
@@ -49,6 +49,11 @@ pub fn split(sql: &str) -> Result<Vec<Lexed<'_>>> {
         )
         .with_help("send it in parts"));
     }
+    Ok(())
+}
+
+pub fn split(sql: &str) -> Result<Vec<Lexed<'_>>> {
+    check_length(sql)?;
     let tokens = with_durations(tokenize(sql)?)?;
     let mut offsets = Offsets {
         sql,

@@ -59,7 +59,12 @@ impl Layout {
             force_quote: Vec::new(),
         };
         for (option, value) in &copy.options {
-            let refuse = |why: &str| Error::new(code::BAD_VALUE, format!("COPY's option {} {why}", option.to_uppercase()));
+            let refuse = |why: &str| {
+                Error::new(
+                    code::BAD_VALUE,
+                    format!("COPY's option {} {why}", option.to_uppercase()),
+                )
+            };
             let byte = || match value.as_deref().map(str::as_bytes) {
                 Some(&[byte]) if !b"\r\n\0".contains(&byte) => Ok(byte),
                 _ => Err(refuse("must be a single one-byte character")),
@@ -69,13 +74,20 @@ impl Layout {
                 "format" | "freeze" => {}
                 "encoding" if matches!(&*text.to_lowercase(), "utf8" | "utf-8") => {}
                 "encoding" => return Err(refuse("can only be UTF8")),
-                _ if format == Format::Binary => return Err(refuse("does not apply to the binary format")),
-                "header" => layout.header = parse_switch(text).ok_or_else(|| refuse("must be true or false"))?,
+                _ if format == Format::Binary => {
+                    return Err(refuse("does not apply to the binary format"));
+                }
+                "header" => {
+                    layout.header =
+                        parse_switch(text).ok_or_else(|| refuse("must be true or false"))?
+                }
                 "delimiter" => layout.delimiter = byte()?,
                 "null" => layout.null = value.clone().unwrap_or_default(),
                 "quote" if is_csv => layout.quote = byte()?,
                 "escape" if is_csv => layout.escape = byte()?,
-                "force_quote" if is_csv => layout.force_quote = text.split(',').map(str::to_owned).collect(),
+                "force_quote" if is_csv => {
+                    layout.force_quote = text.split(',').map(str::to_owned).collect()
+                }
                 _ => {
                     return Err(refuse("is not known")
                         .hint("there are FORMAT, HEADER, DELIMITER and NULL, and for csv QUOTE, ESCAPE and FORCE_QUOTE"));
@@ -86,11 +98,16 @@ impl Layout {
             layout.escape = layout.quote;
         }
         let is_taken = match format {
-            Format::Text => layout.delimiter.is_ascii_alphanumeric() || b"\\.".contains(&layout.delimiter),
+            Format::Text => {
+                layout.delimiter.is_ascii_alphanumeric() || b"\\.".contains(&layout.delimiter)
+            }
             _ => layout.delimiter == layout.quote,
         };
         if is_taken || layout.null.as_bytes().contains(&layout.delimiter) {
-            let message = format!("COPY delimiter cannot be \"{}\"", char::from(layout.delimiter));
+            let message = format!(
+                "COPY delimiter cannot be \"{}\"",
+                char::from(layout.delimiter)
+            );
             return Err(Error::new(code::BAD_VALUE, message));
         }
         Ok(Some(layout))

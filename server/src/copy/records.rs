@@ -37,10 +37,14 @@ impl Records {
 
     pub fn push(&mut self, bytes: &[u8]) -> Result<()> {
         if self.buffer.len() > MOST_MESSAGE_BYTES {
-            return Err(Error::new(code::OVER_LIMIT, format!("a row is longer than {} MB", MOST_MESSAGE_BYTES >> 20))
-                .hint("look for a quote that is never closed"));
+            return Err(Error::new(
+                code::OVER_LIMIT,
+                format!("a row is longer than {} MB", MOST_MESSAGE_BYTES >> 20),
+            )
+            .hint("look for a quote that is never closed"));
         }
-        self.buffer.extend_from_slice(if self.ended { &[] } else { bytes });
+        self.buffer
+            .extend_from_slice(if self.ended { &[] } else { bytes });
         Ok(())
     }
 
@@ -50,7 +54,11 @@ impl Records {
             return Ok(None);
         } else if self.layout.format == Format::Binary {
             let record = self.next_binary()?;
-            if record.is_none() && is_last && !self.ended && !(self.started && self.buffer.is_empty()) {
+            if record.is_none()
+                && is_last
+                && !self.ended
+                && !(self.started && self.buffer.is_empty())
+            {
                 return Err(malformed("unexpected end of the binary data"));
             }
             return Ok(record);
@@ -76,7 +84,8 @@ impl Records {
             if !SIGNATURE.starts_with(&self.buffer[..self.buffer.len().min(SIGNATURE.len())]) {
                 return Err(malformed("COPY file signature not recognized"));
             }
-            let header = length_at(SIGNATURE.len() + 4).map(|extension| SIGNATURE.len() + 8 + extension);
+            let header =
+                length_at(SIGNATURE.len() + 4).map(|extension| SIGNATURE.len() + 8 + extension);
             let Some(header) = header.filter(|&header| header <= self.buffer.len()) else {
                 return Ok(None);
             };
@@ -90,14 +99,21 @@ impl Records {
         let end = (0..count).try_fold(2, |at, _| Some(at + 4 + length_at(at)?));
         self.ended = count == -1;
         match end.filter(|&end| end <= self.buffer.len() && !self.ended) {
-            Some(end) => Body(self.buffer.split_to(end).freeze()).list(Body::value).map(Some),
+            Some(end) => Body(self.buffer.split_to(end).freeze())
+                .list(Body::value)
+                .map(Some),
             None => Ok(None),
         }
     }
 
     /// A line may end in LF, CR LF or CR.
     fn next_line(&mut self, is_last: bool) -> Result<Option<Bytes>> {
-        let Layout { format, quote, escape, .. } = self.layout;
+        let Layout {
+            format,
+            quote,
+            escape,
+            ..
+        } = self.layout;
         while let Some(&byte) = self.buffer.get(self.scanned) {
             let next = self.buffer.get(self.scanned + 1).copied();
             let is_escape = match format {
@@ -112,7 +128,8 @@ impl Records {
                 self.in_quotes = !self.in_quotes;
             } else if !self.in_quotes && matches!(byte, b'\n' | b'\r') {
                 let line = self.buffer.split_to(std::mem::take(&mut self.scanned));
-                self.buffer.advance(1 + usize::from((byte, next) == (b'\r', Some(b'\n'))));
+                self.buffer
+                    .advance(1 + usize::from((byte, next) == (b'\r', Some(b'\n'))));
                 return Ok(Some(line.freeze()));
             }
             self.scanned += 1;
@@ -127,13 +144,21 @@ impl Records {
     }
 
     fn fields(&self, line: &[u8]) -> Record {
-        let Layout { format, delimiter, quote, escape, .. } = self.layout;
+        let Layout {
+            format,
+            delimiter,
+            quote,
+            escape,
+            ..
+        } = self.layout;
         let is_csv = format == Format::Csv;
         let (mut fields, mut field) = (Vec::new(), Vec::new());
         let (mut rest, mut start, mut in_quotes) = (line, line, false);
         loop {
             let taken = match *rest {
-                [first, second, ..] if in_quotes && first == escape && (second == quote || second == escape) => {
+                [first, second, ..]
+                    if in_quotes && first == escape && (second == quote || second == escape) =>
+                {
                     field.push(second);
                     2
                 }
@@ -150,7 +175,9 @@ impl Records {
                     // NULL is told by how it is written, so `""` and `\\N` are text.
                     let is_null = &start[..start.len() - rest.len()] == self.layout.null.as_bytes();
                     fields.push(Some(std::mem::take(&mut field).into()).filter(|_| !is_null));
-                    let Some(after) = rest.get(1..) else { return fields };
+                    let Some(after) = rest.get(1..) else {
+                        return fields;
+                    };
                     start = after;
                     1
                 }
@@ -163,12 +190,19 @@ impl Records {
 /// Reads what follows a backslash, and returns its length.
 fn unescape(after: &[u8], field: &mut Vec<u8>) -> usize {
     let number = |digits: &[u8], radix: u32, most: usize| {
-        let values = digits.iter().take(most).map_while(|&digit| char::from(digit).to_digit(radix));
-        values.fold((0, 0), |(value, length), digit| (value * radix + digit, length + 1))
+        let values = digits
+            .iter()
+            .take(most)
+            .map_while(|&digit| char::from(digit).to_digit(radix));
+        values.fold((0, 0), |(value, length), digit| {
+            (value * radix + digit, length + 1)
+        })
     };
     let (value, length) = match after {
         [b'0'..=b'7', ..] => number(after, 8, 3),
-        [b'x', digits @ ..] if let (value, length @ 1..) = number(digits, 16, 2) => (value, length + 1),
+        [b'x', digits @ ..] if let (value, length @ 1..) = number(digits, 16, 2) => {
+            (value, length + 1)
+        }
         _ => match b"btnvfr".iter().position(|&letter| letter == after[0]) {
             Some(index) => (8 + index as u32, 1),
             None => (after[0].into(), 1),

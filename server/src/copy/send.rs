@@ -41,8 +41,12 @@ async fn send_bytes(bytes: &[u8], out: &mut Outbox) -> Result<()> {
     let mut rest = bytes;
     while !rest.is_empty() {
         let least = rest.len().min(64 << 10);
-        let line_end = rest[least..].iter().take(16 << 20).position(|&byte| byte == b'\n');
-        let (chunk, after) = rest.split_at(line_end.map_or(rest.len().min(16 << 20), |at| least + at + 1));
+        let line_end = rest[least..]
+            .iter()
+            .take(16 << 20)
+            .position(|&byte| byte == b'\n');
+        let (chunk, after) =
+            rest.split_at(line_end.map_or(rest.len().min(16 << 20), |at| least + at + 1));
         out.message(b'd', |body| body.extend_from_slice(chunk));
         out.flush().await?;
         rest = after;
@@ -51,7 +55,12 @@ async fn send_bytes(bytes: &[u8], out: &mut Outbox) -> Result<()> {
 }
 
 /// Drivers expect a message for each row, with the binary header inside the first.
-async fn send_postgres(layout: &Layout, mut cursor: Cursor, zone: Tz, out: &mut Outbox) -> Result<u64> {
+async fn send_postgres(
+    layout: &Layout,
+    mut cursor: Cursor,
+    zone: Tz,
+    out: &mut Outbox,
+) -> Result<u64> {
     let binary = layout.format == Format::Binary;
     announce(b'H', binary, cursor.columns.len(), out);
     let style = (&Formats::all(binary), zone);
@@ -81,7 +90,11 @@ async fn send_postgres(layout: &Layout, mut cursor: Cursor, zone: Tz, out: &mut 
         });
     }
     let is_forced = |name: &String| layout.force_quote.iter().any(|it| it == name || it == "*");
-    let forced: Vec<_> = cursor.columns.iter().map(|column| is_forced(&column.name)).collect();
+    let forced: Vec<_> = cursor
+        .columns
+        .iter()
+        .map(|column| is_forced(&column.name))
+        .collect();
     let send_line = |out: &mut Outbox, encoders: &[Encoder], row| {
         out.message(b'd', |line| {
             for (index, encoder) in encoders.iter().enumerate() {
@@ -105,7 +118,10 @@ impl Layout {
         let is_csv = self.format == Format::Csv;
         let mark = if is_csv { self.quote } else { b'\\' };
         let is_special = |&byte: &u8| {
-            byte == self.delimiter || byte == mark || matches!(byte, b'\n' | b'\r') || !is_csv && (8..=12).contains(&byte)
+            byte == self.delimiter
+                || byte == mark
+                || matches!(byte, b'\n' | b'\r')
+                || !is_csv && (8..=12).contains(&byte)
         };
         let text = &line[start..];
         let is_mistakable = is_csv && (text == self.null.as_bytes() || text == b"\\.");
@@ -116,7 +132,9 @@ impl Layout {
         line.extend(is_csv.then_some(self.quote));
         for byte in text {
             match byte {
-                _ if is_csv && (byte == self.quote || byte == self.escape) => line.extend([self.escape, byte]),
+                _ if is_csv && (byte == self.quote || byte == self.escape) => {
+                    line.extend([self.escape, byte])
+                }
                 8..=13 if !is_csv => line.extend([b'\\', b"btnvfr"[usize::from(byte - 8)]]),
                 _ if !is_csv && is_special(&byte) => line.extend([b'\\', byte]),
                 _ => line.push(byte),
@@ -142,7 +160,12 @@ impl Write for Written {
 /// JSON, Parquet or Arrow. Their writers cannot wait, so the rows pause after each batch while
 /// what was written is sent.
 async fn send_encoded(format: &RowFormat, rows: RowStream, out: &mut Outbox) -> Result<u64> {
-    announce(b'H', matches!(format, RowFormat::Parquet | RowFormat::Arrow), 1, out);
+    announce(
+        b'H',
+        matches!(format, RowFormat::Parquet | RowFormat::Arrow),
+        1,
+        out,
+    );
     let schema = rows.schema();
     let paced = rows.then(|batch| async {
         tokio::task::yield_now().await;
@@ -150,7 +173,11 @@ async fn send_encoded(format: &RowFormat, rows: RowStream, out: &mut Outbox) -> 
     });
     let written = Written::default();
     let mut writer = written.clone();
-    let mut writing = pin!(write_rows(format, Box::pin(RecordBatchStreamAdapter::new(schema, paced)), &mut writer));
+    let mut writing = pin!(write_rows(
+        format,
+        Box::pin(RecordBatchStreamAdapter::new(schema, paced)),
+        &mut writer
+    ));
     loop {
         let count = std::future::poll_fn(|context| match writing.as_mut().poll(context) {
             Poll::Pending if written.0.lock().is_empty() => Poll::Pending,

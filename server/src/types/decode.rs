@@ -8,6 +8,7 @@ use chrono::{DateTime, NaiveDateTime};
 use datafusion::common::ScalarValue;
 use postgres_types::Type;
 use tine_engine::ErrorKind;
+use tine_engine::array_items;
 use tine_schema::parse_duration;
 
 use super::time::{EPOCH_DAYS, EPOCH_MICROS, clock_as_units};
@@ -52,7 +53,10 @@ fn out_of_range(ty: &Type) -> Error {
 
 /// Times before 1678 or after 2262, such as a client's least and greatest, keep microseconds.
 fn timestamp(time: NaiveDateTime, ty: &Type) -> ScalarValue {
-    let (time, zone) = (time.and_utc(), (*ty == Type::TIMESTAMPTZ).then(|| "UTC".into()));
+    let (time, zone) = (
+        time.and_utc(),
+        (*ty == Type::TIMESTAMPTZ).then(|| "UTC".into()),
+    );
     match time.timestamp_nanos_opt() {
         Some(nanos) => ScalarValue::TimestampNanosecond(Some(nanos), zone),
         None => ScalarValue::TimestampMicrosecond(Some(time.timestamp_micros()), zone),
@@ -63,7 +67,9 @@ fn list(items: Vec<ScalarValue>, element: &Type) -> Result<ScalarValue> {
     let item_type = to_arrow(element);
     let items = items.iter().map(|item| item.cast_to(&item_type));
     let items = items.collect::<Result<Vec<_>, _>>()?;
-    Ok(ScalarValue::List(ScalarValue::new_list_nullable(&items, &item_type)))
+    Ok(ScalarValue::List(ScalarValue::new_list_nullable(
+        &items, &item_type,
+    )))
 }
 
 fn from_binary(body: &mut Body, ty: &Type, zone: Tz) -> Result<ScalarValue> {
@@ -73,7 +79,11 @@ fn from_binary(body: &mut Body, ty: &Type, zone: Tz) -> Result<ScalarValue> {
         let (count, _lower_bound) = match dimensions {
             0 => (0, 0),
             1 => (body.i32()?, body.i32()?),
-            _ => return Err(Error::unsupported("arrays of several dimensions are not supported")),
+            _ => {
+                return Err(Error::unsupported(
+                    "arrays of several dimensions are not supported",
+                ));
+            }
         };
         let sent = Type::from_oid(oid as u32).filter(|sent| super::element(sent).is_none());
         let sent = sent.as_ref().unwrap_or(element);
@@ -103,7 +113,9 @@ fn from_binary(body: &mut Body, ty: &Type, zone: Tz) -> Result<ScalarValue> {
         Type::UUID => {
             let (high, low) = (body.i64()?, body.i64()?);
             let mut text = format!("{high:016x}{low:016x}");
-            [20, 16, 12, 8].into_iter().for_each(|at| text.insert(at, '-'));
+            [20, 16, 12, 8]
+                .into_iter()
+                .for_each(|at| text.insert(at, '-'));
             text.into()
         }
         Type::JSONB => {
@@ -114,45 +126,68 @@ fn from_binary(body: &mut Body, ty: &Type, zone: Tz) -> Result<ScalarValue> {
             utf8(&std::mem::take(&mut body.0))?.into()
         }
         _ => {
-            return Err(Error::unsupported(format!("type {ty} cannot be sent in binary")).hint("send it as text"));
+            return Err(
+                Error::unsupported(format!("type {ty} cannot be sent in binary"))
+                    .hint("send it as text"),
+            );
         }
     })
 }
 
 pub fn from_text(text: &str, ty: &Type, zone: Tz) -> Result<ScalarValue> {
     let (trimmed, wanted) = (text.trim(), to_arrow(ty));
-    let duration = || parse_duration(trimmed).ok().filter(|_| trimmed.ends_with(char::is_alphabetic));
+    let duration = || {
+        parse_duration(trimmed)
+            .ok()
+            .filter(|_| trimmed.ends_with(char::is_alphabetic))
+    };
     let value = match *ty {
         _ if let Some(element) = element(ty) => match array_items(trimmed) {
             Some(items) => {
-                let items = items.into_iter().map(|item| decode(item.map(Bytes::from), element, false, zone));
+                let items = items
+                    .into_iter()
+                    .map(|item| decode(item.map(Bytes::from), element, false, zone));
                 Some(list(items.collect::<Result<_>>()?, element)?)
             }
             None => None,
         },
         Type::BOOL => parse_switch(trimmed).map(Into::into),
-        _ if wanted.is_integer() => match trimmed.parse::<i128>().ok().or_else(|| duration().map(Into::into)) {
-            Some(whole) => Some(match wanted {
-                DataType::Int16 => i16::try_from(whole).map(ScalarValue::from),
-                DataType::Int32 => i32::try_from(whole).map(ScalarValue::from),
-                _ => i64::try_from(whole).map(ScalarValue::from),
-            }
-            .map_err(|_| out_of_range(ty))?),
+        _ if wanted.is_integer() => match trimmed
+            .parse::<i128>()
+            .ok()
+            .or_else(|| duration().map(Into::into))
+        {
+            Some(whole) => Some(
+                match wanted {
+                    DataType::Int16 => i16::try_from(whole).map(ScalarValue::from),
+                    DataType::Int32 => i32::try_from(whole).map(ScalarValue::from),
+                    _ => i64::try_from(whole).map(ScalarValue::from),
+                }
+                .map_err(|_| out_of_range(ty))?,
+            ),
             None => None,
         },
         Type::FLOAT4 => trimmed.parse::<f32>().ok().map(Into::into),
         Type::FLOAT8 => (trimmed.parse::<f64>().ok())
             .or_else(|| duration().map(|nanos| nanos as f64))
             .map(Into::into),
-        Type::NUMERIC => numeric::parse(trimmed).or_else(|| numeric::parse(&duration()?.to_string())),
+        Type::NUMERIC => {
+            numeric::parse(trimmed).or_else(|| numeric::parse(&duration()?.to_string()))
+        }
         Type::BYTEA => bytes(text).map(|bytes| ScalarValue::Binary(Some(bytes))),
-        Type::TIMESTAMPTZ => string_to_datetime(&zone, trimmed).ok().map(|time| timestamp(time.naive_utc(), ty)),
+        Type::TIMESTAMPTZ => string_to_datetime(&zone, trimmed)
+            .ok()
+            .map(|time| timestamp(time.naive_utc(), ty)),
         // These have no zone, and ignore the one that JDBC adds.
         Type::TIMESTAMP | Type::DATE | Type::TIME => {
-            let zone_start = trimmed.rfind(['+', '-', 'Z']).filter(|&at| at > 9 || *ty == Type::TIME);
+            let zone_start = trimmed
+                .rfind(['+', '-', 'Z'])
+                .filter(|&at| at > 9 || *ty == Type::TIME);
             let local = trimmed[..zone_start.unwrap_or(trimmed.len())].trim_end();
             match *ty {
-                Type::TIMESTAMP => string_to_datetime(&chrono::Utc, local).ok().map(|time| timestamp(time.naive_utc(), ty)),
+                Type::TIMESTAMP => string_to_datetime(&chrono::Utc, local)
+                    .ok()
+                    .map(|time| timestamp(time.naive_utc(), ty)),
                 _ => ScalarValue::try_from_string(local.into(), &wanted).ok(),
             }
         }
@@ -162,17 +197,30 @@ pub fn from_text(text: &str, ty: &Type, zone: Tz) -> Result<ScalarValue> {
         _ => Some(text.into()),
     };
     value.ok_or_else(|| {
-        let code = if wanted.is_temporal() { ErrorKind::InvalidTime.sqlstate() } else { code::BAD_TEXT };
+        let code = if wanted.is_temporal() {
+            ErrorKind::InvalidTime.sqlstate()
+        } else {
+            code::BAD_TEXT
+        };
         let shown = &text[..text.floor_char_boundary(200)];
-        Error::new(code, format!("invalid input syntax for type {}: \"{shown}\"", sql_name(ty)))
+        Error::new(
+            code,
+            format!(
+                "invalid input syntax for type {}: \"{shown}\"",
+                sql_name(ty)
+            ),
+        )
     })
 }
 
 /// `\x4142`, or text in which a backslash comes before itself or three octal digits.
 fn bytes(text: &str) -> Option<Vec<u8>> {
-    let number = |digits: &[u8], radix| u8::from_str_radix(str::from_utf8(digits).ok()?, radix).ok();
+    let number =
+        |digits: &[u8], radix| u8::from_str_radix(str::from_utf8(digits).ok()?, radix).ok();
     if let Some(hex) = text.strip_prefix("\\x") {
-        let (pairs, []) = hex.as_bytes().as_chunks::<2>() else { return None };
+        let (pairs, []) = hex.as_bytes().as_chunks::<2>() else {
+            return None;
+        };
         return pairs.iter().map(|pair| number(pair, 16)).collect();
     }
     let (mut rest, mut bytes) = (text.as_bytes(), Vec::new());
@@ -186,33 +234,4 @@ fn bytes(text: &str) -> Option<Vec<u8>> {
         rest = &rest[length..];
     }
     Some(bytes)
-}
-
-/// The items of `{a,"b c",NULL}`.
-pub fn array_items(text: &str) -> Option<Vec<Option<String>>> {
-    let mut rest = text.strip_prefix('{')?.strip_suffix('}')?.trim();
-    let mut items = Vec::new();
-    while !rest.is_empty() {
-        if !items.is_empty() {
-            rest = rest.strip_prefix(',')?.trim_start();
-        }
-        if let Some(quoted) = rest.strip_prefix('"') {
-            let (mut characters, mut item) = (quoted.chars(), String::new());
-            loop {
-                match characters.next()? {
-                    '"' => break,
-                    '\\' => item.push(characters.next()?),
-                    other => item.push(other),
-                }
-            }
-            items.push(Some(item));
-            rest = characters.as_str().trim_start();
-        } else {
-            let (item, after) = rest.split_at(rest.find(',').unwrap_or(rest.len()));
-            let item = Some(item.trim_end()).filter(|item| !item.is_empty() && !item.contains(['{', '}', '"']))?;
-            items.push((!item.eq_ignore_ascii_case("null")).then(|| item.to_owned()));
-            rest = after;
-        }
-    }
-    Some(items)
 }

@@ -35,8 +35,14 @@ pub fn cast(values: &dyn Array, to: &DataType) -> Result<ArrayRef> {
 }
 
 /// Writes the values with `put`, once they are of type `T`.
-fn each<T: ArrowPrimitiveType>(values: &dyn Array, put: impl Fn(T::Native, &mut Vec<u8>) + 'static) -> Result<Put> {
-    let values = cast(values, &T::DATA_TYPE)?.as_primitive::<T>().values().clone();
+fn each<T: ArrowPrimitiveType>(
+    values: &dyn Array,
+    put: impl Fn(T::Native, &mut Vec<u8>) + 'static,
+) -> Result<Put> {
+    let values = cast(values, &T::DATA_TYPE)?
+        .as_primitive::<T>()
+        .values()
+        .clone();
     Ok(Box::new(move |row, out| put(values[row], out)))
 }
 
@@ -48,28 +54,58 @@ impl Encoder {
             (Type::BOOL, _) => {
                 let values = cast(values, &DataType::Boolean)?.as_boolean().clone();
                 let letters = if binary { [0, 1] } else { *b"ft" };
-                Box::new(move |row, out: &mut Vec<u8>| out.push(letters[usize::from(values.value(row))]))
+                Box::new(move |row, out: &mut Vec<u8>| {
+                    out.push(letters[usize::from(values.value(row))])
+                })
             }
-            (Type::INT2, true) => each::<Int16Type>(values, |value, out| out.extend(value.to_be_bytes()))?,
-            (Type::INT4, true) => each::<Int32Type>(values, |value, out| out.extend(value.to_be_bytes()))?,
-            (Type::INT8, true) => each::<Int64Type>(values, |value, out| out.extend(value.to_be_bytes()))?,
-            (Type::OID, true) => each::<UInt32Type>(values, |value, out| out.extend(value.to_be_bytes()))?,
-            (Type::INT2 | Type::INT4 | Type::INT8 | Type::OID, false) => each::<Int64Type>(values, |value, out| {
-                out.extend_from_slice(itoa::Buffer::new().format(value).as_bytes())
-            })?,
-            (Type::FLOAT4, true) => each::<Float32Type>(values, |value, out| out.extend(value.to_be_bytes()))?,
-            (Type::FLOAT8, true) => each::<Float64Type>(values, |value, out| out.extend(value.to_be_bytes()))?,
-            (Type::FLOAT4, false) => each::<Float32Type>(values, |value, out| put_float(value, 1e6, out))?,
-            (Type::FLOAT8, false) => each::<Float64Type>(values, |value, out| put_float(value, 1e15, out))?,
+            (Type::INT2, true) => {
+                each::<Int16Type>(values, |value, out| out.extend(value.to_be_bytes()))?
+            }
+            (Type::INT4, true) => {
+                each::<Int32Type>(values, |value, out| out.extend(value.to_be_bytes()))?
+            }
+            (Type::INT8, true) => {
+                each::<Int64Type>(values, |value, out| out.extend(value.to_be_bytes()))?
+            }
+            (Type::OID, true) => {
+                each::<UInt32Type>(values, |value, out| out.extend(value.to_be_bytes()))?
+            }
+            (Type::INT2 | Type::INT4 | Type::INT8 | Type::OID, false) => {
+                each::<Int64Type>(values, |value, out| {
+                    out.extend_from_slice(itoa::Buffer::new().format(value).as_bytes())
+                })?
+            }
+            (Type::FLOAT4, true) => {
+                each::<Float32Type>(values, |value, out| out.extend(value.to_be_bytes()))?
+            }
+            (Type::FLOAT8, true) => {
+                each::<Float64Type>(values, |value, out| out.extend(value.to_be_bytes()))?
+            }
+            (Type::FLOAT4, false) => {
+                each::<Float32Type>(values, |value, out| put_float(value, 1e6, out))?
+            }
+            (Type::FLOAT8, false) => {
+                each::<Float64Type>(values, |value, out| put_float(value, 1e15, out))?
+            }
             (Type::NUMERIC, _) => numerics(values, binary)?,
             (Type::BYTEA, _) => {
-                let values = cast(values, &DataType::BinaryView)?.as_binary_view().clone();
+                let values = cast(values, &DataType::BinaryView)?
+                    .as_binary_view()
+                    .clone();
                 Box::new(move |row, out: &mut Vec<u8>| put_bytes(values.value(row), binary, out))
             }
-            (Type::DATE, true) => each::<Date32Type>(values, |days, out| out.put_i32(days.saturating_sub(EPOCH_DAYS)))?,
-            (Type::DATE, false) => each::<Date32Type>(values, |days, out| time::put_date(days.into(), out))?,
-            (Type::TIME, true) => each::<Time64MicrosecondType>(values, |micros, out| out.put_i64(micros))?,
-            (Type::TIME, false) => each::<Time64MicrosecondType>(values, |micros, out| time::put_clock(micros as u64, out))?,
+            (Type::DATE, true) => each::<Date32Type>(values, |days, out| {
+                out.put_i32(days.saturating_sub(EPOCH_DAYS))
+            })?,
+            (Type::DATE, false) => {
+                each::<Date32Type>(values, |days, out| time::put_date(days.into(), out))?
+            }
+            (Type::TIME, true) => {
+                each::<Time64MicrosecondType>(values, |micros, out| out.put_i64(micros))?
+            }
+            (Type::TIME, false) => each::<Time64MicrosecondType>(values, |micros, out| {
+                time::put_clock(micros as u64, out)
+            })?,
             (Type::TIMESTAMP, _) => timestamps(values, binary, None)?,
             (Type::TIMESTAMPTZ, _) => timestamps(values, binary, Some(zone))?,
             (Type::INTERVAL, true) => each::<IntervalMonthDayNanoType>(values, |interval, out| {
@@ -77,10 +113,14 @@ impl Encoder {
                 out.put_i32(interval.days);
                 out.put_i32(interval.months);
             })?,
-            (Type::INTERVAL, false) => each::<IntervalMonthDayNanoType>(values, time::put_interval)?,
+            (Type::INTERVAL, false) => {
+                each::<IntervalMonthDayNanoType>(values, time::put_interval)?
+            }
             _ => texts(values)?,
         };
-        let nulls = values.logical_nulls().filter(|nulls| nulls.null_count() > 0);
+        let nulls = values
+            .logical_nulls()
+            .filter(|nulls| nulls.null_count() > 0);
         Ok(Self { nulls, put })
     }
 
@@ -136,31 +176,52 @@ fn numerics(values: &ArrayRef, binary: bool) -> Result<Put> {
     let scale = match *values.data_type() {
         DataType::Decimal128(_, scale) => {
             let values = values.as_primitive::<Decimal128Type>().clone();
-            return Ok(Box::new(move |row, out| put(numeric::text(values.value(row), scale), out)));
+            return Ok(Box::new(move |row, out| {
+                put(numeric::text(values.value(row), scale), out)
+            }));
         }
-        DataType::Decimal32(_, scale) | DataType::Decimal64(_, scale) | DataType::Decimal256(_, scale) => scale,
+        DataType::Decimal32(_, scale)
+        | DataType::Decimal64(_, scale)
+        | DataType::Decimal256(_, scale) => scale,
         _ if values.data_type().is_integer() => 0,
         _ => 16,
     };
     let values = cast(values, &DataType::Decimal256(76, scale))?;
     let values = values.as_primitive::<Decimal256Type>().clone();
-    Ok(Box::new(move |row, out| put(numeric::text(values.value(row), scale), out)))
+    Ok(Box::new(move |row, out| {
+        put(numeric::text(values.value(row), scale), out)
+    }))
 }
 
 fn timestamps(values: &ArrayRef, binary: bool, zone: Option<Tz>) -> Result<Put> {
     let (values, per_micro) = match values.data_type() {
         DataType::Timestamp(TimeUnit::Nanosecond, _) => (Arc::clone(values), 1000),
-        DataType::Timestamp(_, own) => (cast(values, &DataType::Timestamp(TimeUnit::Microsecond, own.clone()))?, 1),
-        _ => (cast(values, &DataType::Timestamp(TimeUnit::Microsecond, None))?, 1),
+        DataType::Timestamp(_, own) => (
+            cast(
+                values,
+                &DataType::Timestamp(TimeUnit::Microsecond, own.clone()),
+            )?,
+            1,
+        ),
+        _ => (
+            cast(values, &DataType::Timestamp(TimeUnit::Microsecond, None))?,
+            1,
+        ),
     };
     let ticks = cast(&values, &DataType::Int64)?;
     let micros = match per_micro {
         1 => ticks.as_primitive::<Int64Type>().clone(),
-        _ => ticks.as_primitive::<Int64Type>().unary(|nanos| nanos.div_euclid(1000)),
+        _ => ticks
+            .as_primitive::<Int64Type>()
+            .unary(|nanos| nanos.div_euclid(1000)),
     };
     match binary {
-        true => each::<Int64Type>(&micros, |micros, out| out.extend(micros.saturating_sub(EPOCH_MICROS).to_be_bytes())),
-        false => each::<Int64Type>(&micros, move |micros, out| time::put_timestamp(micros, zone, out)),
+        true => each::<Int64Type>(&micros, |micros, out| {
+            out.extend(micros.saturating_sub(EPOCH_MICROS).to_be_bytes())
+        }),
+        false => each::<Int64Type>(&micros, move |micros, out| {
+            time::put_timestamp(micros, zone, out)
+        }),
     }
 }
 
@@ -179,12 +240,16 @@ fn texts(values: &ArrayRef) -> Result<Put> {
         return texts(&(Arc::new(json.collect::<StringArray>()) as ArrayRef));
     }
     let values = cast(values, &DataType::Utf8View)?.as_string_view().clone();
-    Ok(Box::new(move |row, out| out.extend_from_slice(values.value(row).as_bytes())))
+    Ok(Box::new(move |row, out| {
+        out.extend_from_slice(values.value(row).as_bytes())
+    }))
 }
 
 fn arrays(values: &ArrayRef, element: &Type, binary: bool, zone: Tz) -> Result<Put> {
     let item = match values.data_type() {
-        DataType::List(item) | DataType::LargeList(item) | DataType::FixedSizeList(item, _) => Arc::clone(item),
+        DataType::List(item) | DataType::LargeList(item) | DataType::FixedSizeList(item, _) => {
+            Arc::clone(item)
+        }
         _ => Arc::new(Field::new_list_field(to_arrow(element), true)),
     };
     let lists = cast(values, &DataType::List(item))?;
@@ -192,7 +257,9 @@ fn arrays(values: &ArrayRef, element: &Type, binary: bool, zone: Tz) -> Result<P
     // A slice of a list array keeps all the items, which need no encoder.
     let offsets = lists.offsets().clone();
     let first = offsets[0] as usize;
-    let used = lists.values().slice(first, offsets[lists.len()] as usize - first);
+    let used = lists
+        .values()
+        .slice(first, offsets[lists.len()] as usize - first);
     let (items, oid) = (Encoder::new(&used, element, binary, zone)?, element.oid());
     Ok(Box::new(move |row, out| {
         let range = offsets[row] as usize - first..offsets[row + 1] as usize - first;

@@ -4,24 +4,14 @@ use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 
 use datafusion::sql::parser::Statement as DfStatement;
-use datafusion::sql::sqlparser::ast::{self, Expr, Value, visit_expressions, visit_expressions_mut};
+use datafusion::sql::sqlparser::ast::{self, Expr, visit_expressions, visit_expressions_mut};
 use postgres_types::Type;
+use tine_engine::template::parameter_index;
 use tine_engine::{Command, Session, Statement};
 
 use super::{Column, array_of, from_arrow, from_sql, known_or_text, to_arrow};
 use crate::error::Result;
 use crate::extended::Description;
-
-/// From 0.
-pub fn parameter_index(expr: &Expr) -> Option<usize> {
-    match expr {
-        Expr::Nested(inner) => parameter_index(inner),
-        Expr::Value(value) if let Value::Placeholder(name) = &value.value => {
-            usize::from(name.strip_prefix('$')?.parse::<u16>().ok()?).checked_sub(1)
-        }
-        _ => None,
-    }
-}
 
 fn suggest(types: &mut Vec<Type>, index: usize, ty: Type) {
     types.resize(types.len().max(index + 1), Type::UNKNOWN);
@@ -30,26 +20,54 @@ fn suggest(types: &mut Vec<Type>, index: usize, ty: Type) {
     }
 }
 
-/// The planner types a parameter by what it is compared with. Casts and `ANY` are read here.
-pub async fn infer(session: &mut Session, statement: &Statement, declared: &[Type]) -> Result<Description> {
+/// The types of all parameters, as far as the client and their casts give them.
+pub fn stated(statement: &Statement, declared: &[Type]) -> Vec<Type> {
     let mut types = declared.to_vec();
-    if let Some(standard) = statement.standard().filter(|_| statement.text.contains('$')) {
+    if let Some(standard) = with_parameters(statement) {
         let _ = visit_expressions(standard, |expr| {
-            if let Expr::Cast { expr, data_type, .. } = expr
-                && let Some((index, ty)) = parameter_index(expr).zip(from_sql(data_type))
-            {
-                suggest(&mut types, index, ty);
+            let (parameter, ty) = match expr {
+                Expr::Cast {
+                    expr, data_type, ..
+                } => (&**expr, from_sql(data_type)),
+                other => (other, None),
+            };
+            if let Some(index) = parameter_index(parameter) {
+                suggest(&mut types, index, ty.unwrap_or(Type::UNKNOWN));
             }
             ControlFlow::<()>::Continue(())
         });
+    }
+    types
+}
+
+fn with_parameters(statement: &Statement) -> Option<&ast::Statement> {
+    statement
+        .standard()
+        .filter(|_| statement.text.contains('$'))
+}
+
+/// Types the other parameters by what they are compared with.
+pub async fn infer(
+    session: &mut Session,
+    statement: &Statement,
+    mut types: Vec<Type>,
+) -> Result<Description> {
+    if let Some(standard) = with_parameters(statement) {
         for (index, item) in items_of_arrays(session, statement, standard.clone()).await {
             suggest(&mut types, index, array_of(&item));
         }
     }
-    let known: Vec<_> = types.iter().map(|ty| (*ty != Type::UNKNOWN).then(|| to_arrow(ty))).collect();
+    let known: Vec<_> = types
+        .iter()
+        .map(|ty| (*ty != Type::UNKNOWN).then(|| to_arrow(ty)))
+        .collect();
     let description = session.describe(statement, &known).await?;
     for (index, inferred) in description.parameters.iter().enumerate() {
-        suggest(&mut types, index, inferred.as_ref().map_or(Type::UNKNOWN, from_arrow));
+        suggest(
+            &mut types,
+            index,
+            inferred.as_ref().map_or(Type::UNKNOWN, from_arrow),
+        );
     }
     Ok(Description {
         parameters: types.iter().map(known_or_text).collect(),
@@ -58,10 +76,24 @@ pub async fn infer(session: &mut Session, statement: &Statement, declared: &[Typ
 }
 
 /// The items of `$1` in `x = ANY($1)` have the type that it would have in `x = $1`.
-async fn items_of_arrays(session: &mut Session, statement: &Statement, mut tree: ast::Statement) -> BTreeMap<usize, Type> {
+async fn items_of_arrays(
+    session: &mut Session,
+    statement: &Statement,
+    mut tree: ast::Statement,
+) -> BTreeMap<usize, Type> {
     let mut items = BTreeMap::new();
     let _ = visit_expressions_mut(&mut tree, |expr| {
-        if let Expr::AnyOp { left, compare_op, right, .. } | Expr::AllOp { left, compare_op, right } = expr
+        if let Expr::AnyOp {
+            left,
+            compare_op,
+            right,
+            ..
+        }
+        | Expr::AllOp {
+            left,
+            compare_op,
+            right,
+        } = expr
             && let Some(index) = parameter_index(right)
         {
             items.insert(index, Type::TEXT);

@@ -16,7 +16,7 @@ use postgres_types::{Kind, Type};
 
 pub use decode::{convert, decode};
 pub use encode::{Encoder, cast};
-pub use infer::infer;
+pub use infer::{infer, stated};
 
 use crate::error::{Error, Result};
 use crate::wire::Body;
@@ -92,12 +92,19 @@ pub fn named(name: &str) -> Option<Type> {
     }
     let name = name.strip_prefix("pg_catalog.").unwrap_or(name);
     let mut spelt = TYPES.iter().filter(|info| info.names.contains(&name));
-    let found = spelt.next().or_else(|| TYPES.iter().find(|info| info.ty.name() == name.trim_matches('"')));
+    let found = spelt.next().or_else(|| {
+        TYPES
+            .iter()
+            .find(|info| info.ty.name() == name.trim_matches('"'))
+    });
     found.map(|info| info.ty.clone())
 }
 
 pub fn from_sql(written: &ast::DataType) -> Option<Type> {
-    if let ast::DataType::Array(ArrayElemTypeDef::SquareBracket(element, _) | ArrayElemTypeDef::AngleBracket(element)) = written {
+    if let ast::DataType::Array(
+        ArrayElemTypeDef::SquareBracket(element, _) | ArrayElemTypeDef::AngleBracket(element),
+    ) = written
+    {
         return from_sql(element).map(|element| array_of(&element));
     }
     let text = written.to_string().to_lowercase();
@@ -119,12 +126,18 @@ pub fn array_of(ty: &Type) -> Type {
         let built_in = (0..10_000).filter_map(Type::from_oid);
         built_in.filter(|ty| ty.name().starts_with('_')).collect()
     });
-    let found = ARRAYS.iter().find(|array| *array == ty || element(array) == Some(ty));
+    let found = ARRAYS
+        .iter()
+        .find(|array| *array == ty || element(array) == Some(ty));
     found.cloned().unwrap_or(Type::TEXT_ARRAY)
 }
 
 pub fn known_or_text(ty: &Type) -> Type {
-    if *ty == Type::UNKNOWN { Type::TEXT } else { ty.clone() }
+    if *ty == Type::UNKNOWN {
+        Type::TEXT
+    } else {
+        ty.clone()
+    }
 }
 
 pub fn from_arrow(data_type: &DataType) -> Type {
@@ -187,19 +200,28 @@ pub struct Column {
 
 impl Column {
     pub fn of(field: &Field) -> Self {
-        let stated = field.metadata().get(TYPE_KEY).and_then(|oid| Type::from_oid(oid.parse().ok()?));
+        let stated = field
+            .metadata()
+            .get(TYPE_KEY)
+            .and_then(|oid| Type::from_oid(oid.parse().ok()?));
         Self {
             name: field.name().clone(),
             ty: stated.unwrap_or_else(|| from_arrow(field.data_type())),
             modifier: match *field.data_type() {
-                DataType::Decimal128(digits, scale @ 0..) => (i32::from(digits) << 16 | i32::from(scale)) + 4,
+                DataType::Decimal128(digits, scale @ 0..) => {
+                    (i32::from(digits) << 16 | i32::from(scale)) + 4
+                }
                 _ => -1,
             },
         }
     }
 
     pub fn all_of(schema: &Schema) -> Vec<Self> {
-        schema.fields().iter().map(|field| Self::of(field)).collect()
+        schema
+            .fields()
+            .iter()
+            .map(|field| Self::of(field))
+            .collect()
     }
 }
 

@@ -31,13 +31,20 @@ pub fn text(unscaled: impl Display, scale: i8) -> String {
 pub fn put_binary(text: &str, out: &mut Vec<u8>) {
     let unsigned = text.trim_start_matches('-');
     let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));
-    let group = |digits: &[u8]| digits.iter().fold(0, |sum, digit| sum * 10 + u16::from(digit - b'0'));
+    let group = |digits: &[u8]| {
+        digits
+            .iter()
+            .fold(0, |sum, digit| sum * 10 + u16::from(digit - b'0'))
+    };
     let mut groups: Vec<_> = whole.as_bytes().rchunks(4).rev().map(group).collect();
     let whole_groups = groups.len() as i16;
     let padded = |digits: &[u8]| group(digits) * 10_u16.pow(4 - digits.len() as u32);
     groups.extend(fraction.as_bytes().chunks(4).map(padded));
     let first = groups.iter().position(|&group| group != 0);
-    let end = groups.iter().rposition(|&group| group != 0).map_or(0, |last| last + 1);
+    let end = groups
+        .iter()
+        .rposition(|&group| group != 0)
+        .map_or(0, |last| last + 1);
     let groups = &groups[first.unwrap_or(0)..end];
     out.put_u16(groups.len() as u16);
     out.put_i16(first.map_or(0, |first| whole_groups - 1 - first as i16));
@@ -64,7 +71,11 @@ pub fn binary_to_text(body: &mut Body) -> Result<String> {
         text += &"0".repeat(zeros);
     } else {
         let least = 1 + usize::from(sign == NEGATIVE);
-        text.truncate(text.len().saturating_sub(missing.unsigned_abs() as usize).max(least));
+        text.truncate(
+            text.len()
+                .saturating_sub(missing.unsigned_abs() as usize)
+                .max(least),
+        );
     }
     Ok(format!("{text}e-{scale}"))
 }
@@ -74,12 +85,22 @@ pub fn parse(text: &str) -> Option<ScalarValue> {
     let exact = || {
         let (digits, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
         let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
-        let scale = i32::try_from(fraction.len()).ok()?.checked_sub(exponent.parse().ok()?)?;
+        let scale = i32::try_from(fraction.len())
+            .ok()?
+            .checked_sub(exponent.parse().ok()?)?;
         let unscaled = format!("{whole}{fraction}").parse::<i128>().ok()?;
         let unscaled = unscaled.checked_mul(10_i128.checked_pow(scale.min(0).unsigned_abs())?)?;
         let scale = scale.max(0) as u32;
-        let digits = unscaled.unsigned_abs().checked_ilog10().map_or(1, |log| log + 1).max(scale);
-        (digits <= 38).then_some(ScalarValue::Decimal128(Some(unscaled), digits as u8, scale as i8))
+        let digits = unscaled
+            .unsigned_abs()
+            .checked_ilog10()
+            .map_or(1, |log| log + 1)
+            .max(scale);
+        (digits <= 38).then_some(ScalarValue::Decimal128(
+            Some(unscaled),
+            digits as u8,
+            scale as i8,
+        ))
     };
     let double = text.parse::<f64>().ok()?;
     Some(exact().unwrap_or(double.into()))

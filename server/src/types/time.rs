@@ -12,11 +12,18 @@ pub const DAY_MICROS: i64 = 86_400_000_000;
 pub const EPOCH_MICROS: i64 = EPOCH_DAYS as i64 * DAY_MICROS;
 
 fn put_two_digits(before: u8, number: u64, out: &mut Vec<u8>) {
-    out.extend([before, b'0' + (number / 10) as u8, b'0' + (number % 10) as u8]);
+    out.extend([
+        before,
+        b'0' + (number / 10) as u8,
+        b'0' + (number % 10) as u8,
+    ]);
 }
 
 pub fn put_date(days: i64, out: &mut Vec<u8>) {
-    let Some(date) = i32::try_from(days).ok().and_then(NaiveDate::from_epoch_days) else {
+    let Some(date) = i32::try_from(days)
+        .ok()
+        .and_then(NaiveDate::from_epoch_days)
+    else {
         return out.extend(if days < 0 { "-infinity" } else { "infinity" }.bytes());
     };
     let _ = write!(out, "{:04}", date.year());
@@ -40,7 +47,11 @@ pub fn put_timestamp(micros: i64, zone: Option<Tz>, out: &mut Vec<u8>) {
     let Some(utc) = DateTime::from_timestamp_micros(micros) else {
         return put_date(micros, out);
     };
-    let east = zone.map(|zone| zone.offset_from_utc_datetime(&utc.naive_utc()).fix().local_minus_utc());
+    let east = zone.map(|zone| {
+        zone.offset_from_utc_datetime(&utc.naive_utc())
+            .fix()
+            .local_minus_utc()
+    });
     let local = micros + i64::from(east.unwrap_or(0)) * 1_000_000;
     put_date(local.div_euclid(DAY_MICROS), out);
     out.push(b' ');
@@ -62,13 +73,26 @@ pub fn put_interval(interval: IntervalMonthDayNano, out: &mut Vec<u8>) {
     let (start, mut after_negative) = (out.len(), false);
     let mut put_sign = |negative: bool, out: &mut Vec<u8>| {
         out.extend((out.len() > start).then_some(b' '));
-        out.extend(if negative { Some(b'-') } else { after_negative.then_some(b'+') });
+        out.extend(if negative {
+            Some(b'-')
+        } else {
+            after_negative.then_some(b'+')
+        });
         after_negative = negative;
     };
-    for (count, unit) in [(interval.months / 12, "year"), (interval.months % 12, "mon"), (interval.days, "day")] {
+    for (count, unit) in [
+        (interval.months / 12, "year"),
+        (interval.months % 12, "mon"),
+        (interval.days, "day"),
+    ] {
         if count != 0 {
             put_sign(count < 0, out);
-            let _ = write!(out, "{} {unit}{}", count.unsigned_abs(), if count == 1 { "" } else { "s" });
+            let _ = write!(
+                out,
+                "{} {unit}{}",
+                count.unsigned_abs(),
+                if count == 1 { "" } else { "s" }
+            );
         }
     }
     let micros = interval.nanoseconds / 1000;
@@ -86,7 +110,9 @@ pub fn clock_as_units(interval: &str) -> String {
         let parts = word.trim_start_matches(['-', '+']).split(':');
         let units = parts.zip(["hours", "minutes", "seconds"]);
         match word.contains(':') {
-            true => units.map(|(count, unit)| format!("{sign}{count} {unit} ")).collect(),
+            true => units
+                .map(|(count, unit)| format!("{sign}{count} {unit} "))
+                .collect(),
             false => format!("{word} "),
         }
     });

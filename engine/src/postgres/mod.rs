@@ -1,0 +1,19 @@
+//! Functions and rules of PostgreSQL's that DataFusion lacks.
+
+mod row_function;
+mod text;
+mod time;
+
+use datafusion::common::Result;
+use datafusion::execution::FunctionRegistry;
+
+pub use row_function::{Arguments, row_function};
+pub use text::{name_parts, quote_identifier, reserved_words};
+pub(crate) use time::{SessionZone, strftime_pattern};
+
+pub(crate) fn register_functions(registry: &mut dyn FunctionRegistry) -> Result<()> {
+    for function in text::functions().into_iter().chain([time::timezone()]) {
+        registry.register_udf(function.into())?;
+    }
+    Ok(())
+}

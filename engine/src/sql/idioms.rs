@@ -1,0 +1,347 @@
+//! Spells what PostgreSQL's users write in the terms that DataFusion has.
+
+use std::convert::Infallible;
+use std::ops::ControlFlow;
+
+use datafusion::sql::sqlparser::ast::{
+    Array, BinaryOperator, DataType, Expr, Function, FunctionArg, FunctionArgExpr,
+    FunctionArgumentClause, FunctionArguments, GroupByExpr, Ident, LimitClause, ObjectName,
+    OrderByKind, Query, Select, SelectItem, SetExpr, TableAliasColumnDef, TableFactor, Value,
+    VisitorMut,
+};
+use datafusion::sql::sqlparser::dialect::PostgreSqlDialect;
+use datafusion::sql::sqlparser::parser::Parser;
+
+use super::template::{
+    arguments, for_own_expressions, last_name, literal_text, selected, template, template_over,
+    text_literal,
+};
+use super::{array_items, constant_text};
+use crate::postgres::strftime_pattern;
+
+pub(super) struct Idioms;
+
+impl VisitorMut for Idioms {
+    type Break = Infallible;
+
+    fn post_visit_select(&mut self, select: &mut Select) -> ControlFlow<Infallible> {
+        let items = select.projection.iter_mut();
+        items.filter_map(selected).for_each(series_as_rows);
+        for_own_expressions(&mut select.projection, subquery_as_array);
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_query(&mut self, query: &mut Query) -> ControlFlow<Infallible> {
+        for_own_expressions(&mut query.order_by, subquery_as_array);
+        if let Some(fetch) = query
+            .fetch
+            .take_if(|fetch| !fetch.with_ties && !fetch.percent)
+            && let LimitClause::LimitOffset { limit, .. } =
+                query.limit_clause.get_or_insert(LimitClause::LimitOffset {
+                    limit: None,
+                    offset: None,
+                    limit_by: Vec::new(),
+                })
+        {
+            *limit = fetch.quantity.or_else(|| Some(template("1", [])));
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_table_factor(&mut self, table: &mut TableFactor) -> ControlFlow<Infallible> {
+        let alias = match table {
+            TableFactor::UNNEST {
+                alias, array_exprs, ..
+            } if array_exprs.len() == 1 => alias,
+            TableFactor::Table {
+                name,
+                alias,
+                args: Some(args),
+                ..
+            } if last_name(name) == "generate_series" => {
+                unqualify(name);
+                type_series_of_times(&mut args.args);
+                alias
+            }
+            _ => return ControlFlow::Continue(()),
+        };
+        // The alias of a function of one column names that column too.
+        if let Some(alias) = alias.as_mut().filter(|alias| alias.columns.is_empty()) {
+            alias.columns.push(TableAliasColumnDef {
+                name: alias.name.clone(),
+                data_type: None,
+            });
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Infallible> {
+        if let Some(respelt) = respell(expr) {
+            *expr = respelt;
+        }
+        ControlFlow::Continue(())
+    }
+}
+
+fn unqualify(name: &mut ObjectName) {
+    if name.0.len() == 2 && name.0[0].to_string().eq_ignore_ascii_case("pg_catalog") {
+        name.0.remove(0);
+    }
+}
+
+/// Changes `expr` in place, or returns what replaces it.
+fn respell(expr: &mut Expr) -> Option<Expr> {
+    match expr {
+        Expr::Function(call) => {
+            unqualify(&mut call.name);
+            respell_call(call)
+        }
+        Expr::Collate { expr, collation } => {
+            matches!(&*last_name(collation), "default" | "C" | "POSIX").then(|| (**expr).clone())
+        }
+        Expr::BinaryOp { op, .. } if let BinaryOperator::PGCustomBinaryOperator(path) = &*op => {
+            let text = format!("a {} b", path.last()?);
+            if let Expr::BinaryOp { op: plain, .. } = parser(&text)?.parse_expr().ok()? {
+                *op = plain;
+            }
+            None
+        }
+        Expr::Cast {
+            expr, data_type, ..
+        } => {
+            if let Some(bare) = data_type.to_string().strip_prefix("pg_catalog.") {
+                *data_type = parser(bare)?.parse_data_type().ok()?;
+            }
+            if matches!(data_type, DataType::Array(_)) {
+                **expr = Expr::Array(Array {
+                    elem: items(expr)?,
+                    named: true,
+                });
+            }
+            let (DataType::Varchar(length) | DataType::CharacterVarying(length)) = data_type else {
+                return None;
+            };
+            let length = Expr::value(Value::Number(length.take()?.to_string(), false));
+            Some(template("left($1::text, $2)", [expr, &length]))
+        }
+        Expr::AnyOp {
+            left,
+            compare_op: BinaryOperator::Eq,
+            right,
+            ..
+        } => in_list(left, right, false),
+        Expr::AllOp {
+            left,
+            compare_op: BinaryOperator::NotEq,
+            right,
+        } => in_list(left, right, true),
+        Expr::Like {
+            pattern,
+            escape_char,
+            ..
+        }
+        | Expr::ILike {
+            pattern,
+            escape_char,
+            ..
+        } => {
+            let escape = Expr::Value(escape_char.take()?);
+            **pattern = template("like_escape($1, $2)", [pattern, &escape]);
+            None
+        }
+        Expr::SimilarTo {
+            negated,
+            expr,
+            pattern,
+            escape_char,
+        } => {
+            let escape = escape_char.take().map_or(text_literal("\\"), Expr::Value);
+            let sql = match negated {
+                true => "$1 !~ similar_to_escape($2, $3)",
+                false => "$1 ~ similar_to_escape($2, $3)",
+            };
+            Some(template(sql, [expr, pattern, &escape]))
+        }
+        Expr::Substring {
+            expr,
+            substring_from: Some(pattern),
+            substring_for: None,
+            ..
+        } => literal_text(pattern)
+            .map(|_| template("array_element(regexp_match($1, $2), 1)", [expr, pattern])),
+        Expr::AtTimeZone {
+            timestamp,
+            time_zone,
+        } => Some(template("timezone($1, $2)", [time_zone, timestamp])),
+        _ => None,
+    }
+}
+
+fn parser(text: &str) -> Option<Parser<'static>> {
+    Parser::new(&PostgreSqlDialect {}).try_with_sql(text).ok()
+}
+
+fn respell_call(call: &mut Function) -> Option<Expr> {
+    let name = last_name(&call.name);
+    if let ("array", FunctionArguments::Subquery(query)) = (&*name, &call.args) {
+        return array_of_rows(query);
+    }
+    Some(match (&*name, &*arguments(call)) {
+        ("mod", &[a, b]) => template("$1 % $2", [a, b]),
+        ("variance", &[_]) => {
+            call.name = vec![Ident::new("var_samp")].into();
+            return None;
+        }
+        ("ceiling", &[a]) => template("ceil($1)", [a]),
+        ("array_upper", &[array, axis]) => template("array_length($1, $2)::bigint", [array, axis]),
+        ("array_lower", &[array, axis]) => template(
+            "CASE WHEN array_length($1, $2) > 0 THEN 1 END",
+            [array, axis],
+        ),
+        ("array_to_string", &[array, between]) => {
+            template("array_to_string($1::text[], $2)", [array, between])
+        }
+        ("to_char" | "to_timestamp" | "to_date", &[value, pattern]) => {
+            let pattern = text_literal(strftime_pattern(&literal_text(pattern)?)?);
+            let mut respelt = template("f($1, $2)", [value, &pattern]);
+            if let Expr::Function(respelt) = &mut respelt {
+                respelt.name = call.name.clone();
+            }
+            respelt
+        }
+        ("percentile_disc", &[share]) => return discrete_percentile(call, share),
+        _ => return None,
+    })
+}
+
+/// The first value that has this share of all at or before it.
+fn discrete_percentile(call: &Function, share: &Expr) -> Option<Expr> {
+    let [order] = call.within_group.as_slice() else {
+        return None;
+    };
+    let all = template("true", []);
+    let pieces = [&order.expr, share, call.filter.as_deref().unwrap_or(&all)];
+    // Pieces are repeated, so nested calls would grow without bound.
+    if pieces
+        .iter()
+        .any(|piece| piece.to_string().contains("array_agg"))
+    {
+        return None;
+    }
+    let values = "array_agg($1) FILTER (WHERE $3 AND $1 IS NOT NULL)";
+    let direction = text_literal(match order.options.asc {
+        Some(false) => "DESC",
+        _ => "ASC",
+    });
+    let place = "greatest(ceil($2::float8 * count($1) FILTER (WHERE $3)), 1)::bigint";
+    Some(template(
+        "array_element(array_sort($1, $2), $3)",
+        [
+            &template(values, pieces),
+            &direction,
+            &template(place, pieces),
+        ],
+    ))
+}
+
+/// The items of `ARRAY[…]` or of `'{…}'`.
+fn items(array: &Expr) -> Option<Vec<Expr>> {
+    match array {
+        Expr::Array(array) => Some(array.elem.clone()),
+        Expr::Nested(inner) => items(inner),
+        other => {
+            let items = array_items(literal_text(other)?.trim())?.into_iter();
+            let literal = |item: Option<_>| item.map_or(Expr::value(Value::Null), text_literal);
+            Some(items.map(literal).collect())
+        }
+    }
+}
+
+/// A scan can skip blocks by a list, but not by an array.
+fn in_list(value: &Expr, array: &Expr, negated: bool) -> Option<Expr> {
+    let list = items(array)?;
+    Some(match list.is_empty() {
+        true => Expr::value(Value::Boolean(negated)),
+        false => Expr::InList {
+            expr: Box::new(value.clone()),
+            list,
+            negated,
+        },
+    })
+}
+
+/// `ARRAY(SELECT x … ORDER BY y)` is `(SELECT array_agg(x ORDER BY y) …)`.
+fn array_of_rows(query: &Query) -> Option<Expr> {
+    let mut query = Box::new(query.clone());
+    let SetExpr::Select(select) = &mut *query.body else {
+        return None;
+    };
+    let is_plain = select.distinct.is_none()
+        && matches!(&select.group_by, GroupByExpr::Expressions(keys, _) if keys.is_empty())
+        && query.limit_clause.is_none()
+        && query.fetch.is_none();
+    let [item] = select.projection.as_mut_slice() else {
+        return None;
+    };
+    let value = selected(item).filter(|_| is_plain)?.clone();
+    let mut collected = template("array_agg($1)", [&value]);
+    if let Some(OrderByKind::Expressions(mut keys)) = query.order_by.take().map(|order| order.kind)
+        && let Expr::Function(Function {
+            args: FunctionArguments::List(list),
+            ..
+        }) = &mut collected
+    {
+        let first = |key: &Expr| constant_text(key).is_some_and(|text| text == "1");
+        if let Some(key) = keys.iter_mut().find(|key| first(&key.expr)) {
+            key.expr = Some(value).filter(|value| !value.to_string().contains("array_agg"))?;
+        }
+        list.clauses.push(FunctionArgumentClause::OrderBy(keys));
+    }
+    *item = SelectItem::UnnamedExpr(collected);
+    Some(template("coalesce($1, ARRAY[])", [&Expr::Subquery(query)]))
+}
+
+/// DataFusion plans `IN (SELECT …)` only in a filter.
+fn subquery_as_array(test: &mut Expr) {
+    if let Expr::InSubquery {
+        expr,
+        subquery,
+        negated,
+    } = test
+    {
+        let all =
+            "coalesce((SELECT array_agg(DISTINCT item) FROM (VALUES (0)) items(item)), ARRAY[])";
+        let sql = if *negated {
+            "$1 <> ALL($2)"
+        } else {
+            "NOT ($1 <> ALL($2))"
+        };
+        *test = template(sql, [expr, &template_over(all, subquery, [])]);
+    }
+}
+
+fn type_series_of_times(arguments: &mut [FunctionArg]) {
+    let casts = ["$1::timestamptz", "$1::timestamptz", "$1::interval"];
+    for (argument, cast) in arguments.iter_mut().zip(casts) {
+        if let FunctionArg::Unnamed(FunctionArgExpr::Expr(value)) = argument
+            && literal_text(value).is_some()
+        {
+            *value = template(cast, [value]);
+        }
+    }
+}
+
+/// In a select list, `generate_series` gives rows.
+fn series_as_rows(expr: &mut Expr) {
+    match expr {
+        Expr::Function(call) if last_name(&call.name) == "generate_series" => {
+            *expr = template("unnest($1)", [expr]);
+        }
+        Expr::Nested(inner) | Expr::Cast { expr: inner, .. } => series_as_rows(inner),
+        Expr::BinaryOp { left, right, .. } => {
+            series_as_rows(left);
+            series_as_rows(right);
+        }
+        _ => {}
+    }
+}

@@ -1,1 +1,0 @@
-//! Tests of serve through the real program.
