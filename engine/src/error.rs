@@ -353,6 +353,9 @@ fn from_datafusion(error: &DataFusionError) -> Error {
         DataFusionError::NotImplemented(text) => {
             message(ErrorKind::Unsupported, &format!("not supported: {text}"))
         }
+        DataFusionError::ResourcesExhausted(text) if text.contains(HELP) => {
+            message(ErrorKind::OutOfMemory, text)
+        }
         DataFusionError::ResourcesExhausted(text) => {
             let detail = text
                 .lines()

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, SchemaRef};
 use datafusion::catalog::{CatalogProvider, MemoryCatalogProvider, MemoryCatalogProviderList};
 use datafusion::common::ScalarValue;
-use datafusion::execution::{SendableRecordBatchStream, SessionState};
+use datafusion::execution::{FunctionRegistry, SendableRecordBatchStream, SessionState};
 use datafusion::logical_expr::dml::InsertOp;
 use datafusion::logical_expr::{DdlStatement, LogicalPlan, WriteOp};
 use datafusion::prelude::SessionContext;
@@ -354,13 +354,17 @@ impl Session {
             .map(str::to_owned)
             .or_else(default)
             .unwrap_or_default();
-        Ok(self
-            .context
-            .state_ref()
-            .write()
-            .config_mut()
-            .options_mut()
-            .set(&name, &value)?)
+        let state = self.context.state_ref();
+        let mut state = state.write();
+        state.config_mut().options_mut().set(&name, &value)?;
+        // Some functions keep a copy of the time zone.
+        let functions = state.scalar_functions().values();
+        let updated = functions
+            .filter_map(|function| function.inner().with_updated_config(state.config_options()));
+        for function in updated.collect_vec() {
+            state.register_udf(function.into())?;
+        }
+        Ok(())
     }
 
     /// Whether the statement would change the store, as opposed to reading it or changing the

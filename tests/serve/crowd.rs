@@ -85,5 +85,9 @@ async fn every_answer_is_right_while_a_heavy_query_runs() {
     drop(heavy);
     server.comes_to_rest().await;
     #[cfg(target_os = "linux")]
-    assert!(server.status("VmHWM:") < 512_000);
+    {
+        // An unoptimised program's own code is not what the budget is for.
+        let kilobytes = server.status("VmHWM:") - server.status("RssFile:");
+        assert!(kilobytes < 500_000, "{kilobytes}");
+    }
 }

@@ -7,11 +7,13 @@
 
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef, IntervalUnit, TimeUnit};
 use datafusion::common::config::ConfigOptions;
-use datafusion::common::tree_node::Transformed;
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchema, DataFusionError, Result, ScalarValue};
 use datafusion::functions::math::expr_fn::round;
 use datafusion::logical_expr::expr::WindowFunctionDefinition;
-use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr, TypePlanner};
+use datafusion::logical_expr::planner::{
+    ExprPlanner, PlannerResult, RawAggregateExpr, RawBinaryExpr, TypePlanner,
+};
 use datafusion::logical_expr::{
     Expr, ExprSchemable, LogicalPlan, Operator, binary_expr, cast, lit,
 };
@@ -33,6 +35,20 @@ const QUOTIENT_SCALE: i8 = 12;
 pub(crate) struct MatchOperands;
 
 impl ExprPlanner for MatchOperands {
+    /// Casts are left out of names, so `sum(x)` and `sum(x::numeric)` would have the same one.
+    fn plan_aggregate(
+        &self,
+        mut call: RawAggregateExpr,
+    ) -> Result<PlannerResult<RawAggregateExpr>> {
+        for argument in call.args.iter_mut().filter(|_| call.order_by.is_empty()) {
+            if argument.any_column_refs()
+                && argument.exists(|expr| Ok(matches!(expr, Expr::Cast(_))))?
+            {
+                *argument = argument.clone().alias(argument.to_string());
+            }
+        }
+        Ok(PlannerResult::Original(call))
+    }
     fn plan_binary_op(
         &self,
         expr: RawBinaryExpr,

@@ -27,12 +27,12 @@ impl VisitorMut for Idioms {
     fn post_visit_select(&mut self, select: &mut Select) -> ControlFlow<Infallible> {
         let items = select.projection.iter_mut();
         items.filter_map(selected).for_each(series_as_rows);
-        for_own_expressions(&mut select.projection, subquery_as_array);
+        for_own_expressions(&mut select.projection, test_as_value);
         ControlFlow::Continue(())
     }
 
     fn post_visit_query(&mut self, query: &mut Query) -> ControlFlow<Infallible> {
-        for_own_expressions(&mut query.order_by, subquery_as_array);
+        for_own_expressions(&mut query.order_by, test_as_value);
         if let Some(fetch) = query
             .fetch
             .take_if(|fetch| !fetch.with_ties && !fetch.percent)
@@ -112,11 +112,25 @@ fn respell(expr: &mut Expr) -> Option<Expr> {
             if let Some(bare) = data_type.to_string().strip_prefix("pg_catalog.") {
                 *data_type = parser(bare)?.parse_data_type().ok()?;
             }
-            if matches!(data_type, DataType::Array(_)) {
-                **expr = Expr::Array(Array {
-                    elem: items(expr)?,
-                    named: true,
-                });
+            match (&*data_type, &**expr) {
+                (DataType::Array(_), _) => {
+                    **expr = Expr::Array(Array {
+                        elem: items(expr)?,
+                        named: true,
+                    })
+                }
+                (DataType::Bytea, _) => {
+                    let digits = text_literal(literal_text(expr)?.strip_prefix("\\x")?);
+                    return Some(template("decode($1, 'hex')", [&digits]));
+                }
+                // As a double on its way, it would lose digits.
+                (DataType::Numeric(_) | DataType::Decimal(_), Expr::Value(number))
+                    if let Value::Number(digits, _) = &number.value
+                        && !digits.contains(['e', 'E']) =>
+                {
+                    **expr = text_literal(digits.clone());
+                }
+                _ => {}
             }
             let (DataType::Varchar(length) | DataType::CharacterVarying(length)) = data_type else {
                 return None;
@@ -191,6 +205,27 @@ fn respell_call(call: &mut Function) -> Option<Expr> {
         ("variance", &[_]) => {
             call.name = vec![Ident::new("var_samp")].into();
             return None;
+        }
+        ("sign", &[a]) => template("signum($1)", [a]),
+        ("percentile_cont" | "percentile_disc", &[Expr::Array(shares)]) => {
+            let one = |share| {
+                let mut one = template("f($1)", [share]);
+                if let Expr::Function(one) = &mut one {
+                    *one = Function {
+                        args: one.args.clone(),
+                        ..call.clone()
+                    };
+                }
+                respell(&mut one).unwrap_or(one)
+            };
+            // The rest of the call is repeated, so nested ones would grow without bound.
+            if call.to_string().matches("WITHIN GROUP").count() > 1 {
+                return None;
+            }
+            Expr::Array(Array {
+                elem: shares.elem.iter().map(one).collect(),
+                named: true,
+            })
         }
         ("ceiling", &[a]) => template("ceil($1)", [a]),
         ("array_upper", &[array, axis]) => template("array_length($1, $2)::bigint", [array, axis]),
@@ -270,22 +305,29 @@ fn in_list(value: &Expr, array: &Expr, negated: bool) -> Option<Expr> {
     })
 }
 
-/// `ARRAY(SELECT x … ORDER BY y)` is `(SELECT array_agg(x ORDER BY y) …)`.
-fn array_of_rows(query: &Query) -> Option<Expr> {
-    let mut query = Box::new(query.clone());
+/// The query's `SELECT`, if it neither groups nor leaves out rows that pass its `WHERE`.
+fn plain_select(query: &mut Query) -> Option<&mut Select> {
     let SetExpr::Select(select) = &mut *query.body else {
         return None;
     };
     let is_plain = select.distinct.is_none()
+        && select.having.is_none()
         && matches!(&select.group_by, GroupByExpr::Expressions(keys, _) if keys.is_empty())
         && query.limit_clause.is_none()
         && query.fetch.is_none();
-    let [item] = select.projection.as_mut_slice() else {
+    is_plain.then_some(select)
+}
+
+/// `ARRAY(SELECT x … ORDER BY y)` is `(SELECT array_agg(x ORDER BY y) …)`.
+fn array_of_rows(query: &Query) -> Option<Expr> {
+    let mut query = Box::new(query.clone());
+    let order = query.order_by.take();
+    let [item] = plain_select(&mut query)?.projection.as_mut_slice() else {
         return None;
     };
-    let value = selected(item).filter(|_| is_plain)?.clone();
+    let value = selected(item)?.clone();
     let mut collected = template("array_agg($1)", [&value]);
-    if let Some(OrderByKind::Expressions(mut keys)) = query.order_by.take().map(|order| order.kind)
+    if let Some(OrderByKind::Expressions(mut keys)) = order.map(|order| order.kind)
         && let Expr::Function(Function {
             args: FunctionArguments::List(list),
             ..
@@ -301,8 +343,28 @@ fn array_of_rows(query: &Query) -> Option<Expr> {
     Some(template("coalesce($1, ARRAY[])", [&Expr::Subquery(query)]))
 }
 
-/// DataFusion plans `IN (SELECT …)` only in a filter.
-fn subquery_as_array(test: &mut Expr) {
+/// DataFusion plans `EXISTS` and `IN (SELECT …)` only in a filter.
+fn test_as_value(test: &mut Expr) {
+    if let Expr::Exists { subquery, negated } = test {
+        let is_bare = |item: &SelectItem| {
+            matches!(
+                item,
+                SelectItem::Wildcard(_)
+                    | SelectItem::UnnamedExpr(Expr::Value(_) | Expr::Identifier(_))
+            )
+        };
+        // Only so can it refer to the outer query.
+        let count =
+            match plain_select(subquery).filter(|select| select.projection.iter().all(is_bare)) {
+                Some(select) => {
+                    select.projection = vec![SelectItem::UnnamedExpr(template("count(*)", []))];
+                    subquery.order_by = None;
+                    Expr::Subquery(subquery.clone())
+                }
+                None => template_over("(SELECT count(*) FROM (VALUES (0)) found)", subquery, []),
+            };
+        *test = template(if *negated { "$1 = 0" } else { "$1 > 0" }, [&count]);
+    }
     if let Expr::InSubquery {
         expr,
         subquery,

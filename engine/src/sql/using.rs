@@ -26,7 +26,9 @@ struct Merged {
     name: String,
     /// `None` if it is the column of an earlier relation, and we cannot tell which.
     value: Option<Expr>,
-    /// Whether that is no longer the leftmost column of the name.
+    /// What a bare name then means, if that is known all the same.
+    equal: Option<Expr>,
+    /// Whether the value is no longer the leftmost column of the name.
     has_moved: bool,
 }
 
@@ -89,7 +91,7 @@ pub(super) fn merge_columns(select: &mut Select, order: Option<&mut OrderBy>) ->
 fn spell_out(expr: &mut Expr, merged: &[Merged]) {
     if let Expr::Identifier(name) = expr
         && let Some(found) = merged.iter().find(|it| it.name == identifier(name))
-        && let Some(value) = &found.value
+        && let Some(value) = found.value.as_ref().or(found.equal.as_ref())
     {
         *expr = value.clone();
     }
@@ -182,6 +184,7 @@ fn follow_joins(from: &mut TableWithJoins, relations: &mut Relations) -> Result<
                 [left.as_ref().unwrap_or(&bare), &right],
             ));
             needs_on |= has_moved;
+            let equal = (kept == Kept::Both).then(|| right.clone());
             let value = match (kept, left) {
                 (Kept::Both | Kept::Left, left) => left,
                 (Kept::Right, Some(_)) => Some(right),
@@ -192,6 +195,7 @@ fn follow_joins(from: &mut TableWithJoins, relations: &mut Relations) -> Result<
             joined.push(Merged {
                 name,
                 value,
+                equal,
                 has_moved,
             });
         }

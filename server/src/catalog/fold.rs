@@ -7,9 +7,10 @@ use std::ops::ControlFlow;
 use datafusion::sql::sqlparser::ast::{
     BinaryOperator, Expr, FunctionArguments, GroupByExpr, Ident, JoinOperator, Query, Select,
     SelectItem, SetExpr, SetOperator, TableFactor, TableWithJoins, Value, VisitorMut,
-    visit_expressions,
 };
-use tine_engine::template::{last_name, literal_text, positional, selected, template};
+use tine_engine::template::{
+    for_own_expressions, last_name, literal_text, positional, selected, template,
+};
 use tine_engine::{identifier, implied_name};
 
 use super::layout::LAYOUTS;
@@ -187,13 +188,12 @@ fn is_grouped(select: &Select) -> bool {
 }
 
 fn aggregates(select: &Select) -> bool {
-    let found = visit_expressions(&select.projection, |expr| match expr {
-        Expr::Function(call) if AGGREGATES.contains(&&*last_name(&call.name)) => {
-            ControlFlow::Break(())
-        }
-        _ => ControlFlow::Continue(()),
+    let mut found = false;
+    for_own_expressions(&mut select.projection.clone(), |expr| {
+        found |=
+            matches!(expr, Expr::Function(call) if AGGREGATES.contains(&&*last_name(&call.name)));
     });
-    found.is_break()
+    found
 }
 
 /// Leaves `SELECT NULL AS a, NULL AS b WHERE false`. A `*` needs its tables, so that is left alone.

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 
 use datafusion::sql::parser::Statement as DfStatement;
-use datafusion::sql::sqlparser::ast::{self, Expr, visit_expressions, visit_expressions_mut};
+use datafusion::sql::sqlparser::ast::{
+    self, Expr, Visit, Visitor, visit_expressions, visit_expressions_mut,
+};
 use postgres_types::Type;
 use tine_engine::template::parameter_index;
 use tine_engine::{Command, Session, Statement};
@@ -36,8 +38,25 @@ pub fn stated(statement: &Statement, declared: &[Type]) -> Vec<Type> {
             }
             ControlFlow::<()>::Continue(())
         });
+        let _ = standard.visit(&mut Limits(&mut types));
     }
     types
+}
+
+/// Types the parameters of `LIMIT` and `OFFSET`.
+struct Limits<'a>(&'a mut Vec<Type>);
+
+impl Visitor for Limits<'_> {
+    type Break = ();
+
+    fn pre_visit_query(&mut self, query: &ast::Query) -> ControlFlow<()> {
+        visit_expressions(&query.limit_clause, |expr| {
+            parameter_index(expr)
+                .into_iter()
+                .for_each(|index| suggest(self.0, index, Type::INT8));
+            ControlFlow::Continue(())
+        })
+    }
 }
 
 fn with_parameters(statement: &Statement) -> Option<&ast::Statement> {
