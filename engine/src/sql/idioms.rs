@@ -346,23 +346,22 @@ fn array_of_rows(query: &Query) -> Option<Expr> {
 /// DataFusion plans `EXISTS` and `IN (SELECT …)` only in a filter.
 fn test_as_value(test: &mut Expr) {
     if let Expr::Exists { subquery, negated } = test {
-        let is_bare = |item: &SelectItem| {
+        let is_bare = |item: &mut SelectItem| {
             matches!(
-                item,
-                SelectItem::Wildcard(_)
-                    | SelectItem::UnnamedExpr(Expr::Value(_) | Expr::Identifier(_))
+                selected(item),
+                None | Some(Expr::Value(_) | Expr::Identifier(_))
             )
         };
         // Only so can it refer to the outer query.
-        let count =
-            match plain_select(subquery).filter(|select| select.projection.iter().all(is_bare)) {
-                Some(select) => {
-                    select.projection = vec![SelectItem::UnnamedExpr(template("count(*)", []))];
-                    subquery.order_by = None;
-                    Expr::Subquery(subquery.clone())
-                }
-                None => template_over("(SELECT count(*) FROM (VALUES (0)) found)", subquery, []),
-            };
+        let count = if let Some(select) = plain_select(subquery)
+            && select.projection.iter_mut().all(is_bare)
+        {
+            select.projection = vec![SelectItem::UnnamedExpr(template("count(*)", []))];
+            subquery.order_by = None;
+            Expr::Subquery(subquery.clone())
+        } else {
+            template_over("(SELECT count(*) FROM (VALUES (0)) found)", subquery, [])
+        };
         *test = template(if *negated { "$1 = 0" } else { "$1 > 0" }, [&count]);
     }
     if let Expr::InSubquery {
