@@ -1,9 +1,11 @@
-//! Holds every Chrome JSON and TuningFork file of the shared corpus to its expected values.
+//! Holds every file of the shared corpus to its expected values, and its export to its rows.
 
+#[path = "formats/round_trip.rs"]
+mod round_trip;
 #[allow(dead_code)]
 mod support;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 use support::{Tine, files_in, in_checkout};
@@ -38,80 +40,114 @@ fn assert_close(found: &Value, expected: &Value, what: &str) {
 }
 
 /// Some expected files list only the most frequent names; others are `complete`.
-fn check(trace: &Path, expected: &Value, complete: bool) {
-    let tine = Tine::new();
-    tine.ok(&["ingest", trace.to_str().unwrap()]);
-    let is_tuningfork = expected.get("feedlets").is_some();
+fn check_names(tine: &Tine, expected: &Value, complete: bool, file: &str) {
     for (table, measures) in MEASURES {
-        let finished = if is_tuningfork && table == "intervals" {
-            "WHERE NOT unfinished"
-        } else {
-            ""
+        let source = match table {
+            "intervals" if expected.get("feedlets").is_some() => "intervals WHERE NOT unfinished",
+            // The expected file counts these under the name of their perf event.
+            "events" if file.starts_with("perf-script") => {
+                "(SELECT 'cpu-clock' AS name FROM stacks WHERE kind = 'cpu')"
+            }
+            _ => table,
         };
         let rows = query(
-            &tine,
-            &format!("SELECT name, {measures} FROM {table} {finished} GROUP BY name"),
+            tine,
+            &format!("SELECT name, {measures} FROM {source} GROUP BY name"),
         );
         let names = expected[table].as_object().cloned().unwrap_or_default();
         assert!(
             !complete || rows.len() == names.len(),
-            "{}: {table} are {rows:?}",
-            trace.display()
+            "{file}: {table} are {rows:?}"
         );
         for (name, values) in &names {
-            let what = format!("{}: {table} {name:?}", trace.display());
-            let row = rows
-                .iter()
-                .find(|row| row["name"] == **name)
-                .unwrap_or_else(|| panic!("{what} is missing"));
+            let what = format!("{file}: {table} {name:?}");
+            let row = rows.iter().find(|row| row["name"] == **name);
+            let row = row.unwrap_or_else(|| panic!("{what} is missing"));
             for (measure, value) in values.as_object().unwrap() {
                 assert_close(&row[measure], value, &format!("{what} {measure}"));
             }
         }
     }
-    if is_tuningfork {
+}
+
+/// `sql` gives a `key` and a `total`.
+fn check_totals(tine: &Tine, sql: &str, expected: &Value, file: &str) {
+    let Some(expected) = expected.as_object() else {
+        return;
+    };
+    let rows = query(tine, sql);
+    for (key, total) in expected {
+        let row = rows.iter().find(|row| row["key"] == **key);
         assert_eq!(
-            query(&tine, "SELECT count(*) FROM feedlets")[0]["count"],
-            expected["feedlets"]
+            row.map(|row| &row["total"]),
+            Some(total),
+            "{file}: {key} in {sql}"
         );
     }
 }
 
-fn check_folder(folder: &str, complete: bool, wanted: impl Fn(&str) -> bool) {
-    let mut checked = 0;
-    for file in files_in(&in_checkout("../shared/traces").join(folder)) {
-        let trace = file
-            .to_str()
-            .unwrap()
-            .strip_suffix(".expected.json")
-            .map(Path::new);
-        if let Some(trace) =
-            trace.filter(|trace| wanted(trace.file_name().unwrap().to_str().unwrap()))
-        {
-            check(
-                trace,
-                &serde_json::from_slice(&std::fs::read(&file).unwrap()).unwrap(),
-                complete,
-            );
-            checked += 1;
-        }
+fn check(trace: &Path, expected: &Value, complete: bool) {
+    let (tine, file) = (Tine::new(), trace.file_name().unwrap().to_str().unwrap());
+    tine.ok(&["ingest", trace.to_str().unwrap(), "--feed", "original"]);
+    check_names(&tine, expected, complete, file);
+    let leaves =
+        "SELECT leaf AS key, sum(weight) AS total FROM stacks WHERE kind = 'cpu' GROUP BY 1";
+    check_totals(&tine, leaves, &expected["stacks"]["leaf"], file);
+    let running =
+        "SELECT tid::text AS key, sum(dur) AS total FROM states JOIN feedlets USING (feed, feedlet)
+        WHERE state = 'running' AND NOT unfinished GROUP BY 1";
+    check_totals(&tine, running, &expected["running"], file);
+    for (count, sql) in [
+        (
+            &expected["stacks"]["count"],
+            "SELECT sum(weight) AS count FROM stacks WHERE kind = 'cpu'",
+        ),
+        (&expected["feedlets"], "SELECT count(*) FROM feedlets"),
+    ] {
+        assert!(
+            count.is_null() || query(&tine, sql)[0]["count"] == *count,
+            "{file}: {sql}"
+        );
     }
-    assert!(checked > 0, "no traces in ../shared/traces/{folder}");
+    tine.ok(&["export", "original", "-o", "copy.json"]);
+    tine.ok(&["ingest", "--strict", "copy.json"]);
+    round_trip::assert_equal(&tine, "original", "copy", file);
 }
 
 #[test]
-fn chrome() {
-    check_folder("chrome", false, |_| true);
-}
-
-#[test]
-fn tuningfork() {
-    check_folder("tuningfork", true, |_| true);
-}
-
-#[test]
-fn quirks_of_chrome_json() {
-    check_folder("quirks", true, |name| {
-        name.contains(".json") && !name.starts_with("otlp")
+fn every_file_gives_its_expected_values_and_reads_back_equal() {
+    let files = files_in(&in_checkout("../shared/traces"));
+    let traces = files.iter().filter_map(|file| {
+        Some((
+            file,
+            Path::new(file.to_str()?.strip_suffix(".expected.json")?),
+        ))
     });
+    let traces: Vec<_> = traces.collect();
+    assert!(
+        traces.len() > 50,
+        "../shared/traces has {} traces",
+        traces.len()
+    );
+    let check = |&(file, trace): &(&PathBuf, &Path)| {
+        let is_in = |folder| trace.parent().unwrap().ends_with(folder);
+        let is_text = trace
+            .extension()
+            .is_some_and(|extension| extension == "txt");
+        let expected = serde_json::from_slice(&std::fs::read(file).unwrap()).unwrap();
+        check(
+            trace,
+            &expected,
+            is_in("tuningfork") || (is_in("quirks") && !is_text),
+        );
+    };
+    let failures = std::thread::scope(|scope| {
+        let fails = |trace: &&_| std::panic::catch_unwind(|| check(trace)).is_err();
+        let halves = [0, 1].map(|half| {
+            let traces = traces.iter().skip(half).step_by(2);
+            scope.spawn(move || traces.filter(fails).count())
+        });
+        halves.map(|half| half.join().unwrap())
+    });
+    assert_eq!(failures, [0, 0]);
 }

@@ -54,9 +54,7 @@ impl Demo {
                     source: format!("bundled {feed}.trace"),
                     ..Landing::default()
                 },
-                format: None,
-                strict: false,
-                keep_environment: false,
+                options: Default::default(),
             };
             let ingested = engine.ingest(request, |_| ()).await;
             summarise(

@@ -1,13 +1,14 @@
 //! `tine ingest`: stores files as feeds, with a progress bar and a summary.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Instant;
 
 use indicatif::{HumanCount, ProgressBar, ProgressFinish, ProgressStyle};
 use itertools::Itertools;
 use tine_engine::{Engine, Error, ErrorKind, IngestRequest, Ingested, Landing};
-use tine_ingest::{Format, Progress, Source};
-use tine_schema::format_duration;
+use tine_ingest::{Decimal, Encoding, Format, Options, Progress, Source, TableOptions, Unit};
+use tine_schema::{Table, format_duration};
 
 use crate::Global;
 use crate::failure::{Failure, Result};
@@ -28,8 +29,7 @@ pub struct Ingest {
     /// Overwrite a feed of the same name
     #[arg(long)]
     replace: bool,
-    /// chrome or tuningfork [default: recognised from the content]
-    #[arg(long)]
+    #[arg(long, help = format!("One of {} [default: recognised from the content]", Format::names()))]
     format: Option<Format>,
     /// Refuse a file that needs any repair
     #[arg(long)]
@@ -37,6 +37,49 @@ pub struct Ingest {
     /// Keep the environment variables that a trace holds. They may include secrets
     #[arg(long)]
     keep_environment: bool,
+    /// The encoding of text that is not Unicode, such as windows-1252
+    #[arg(long, value_name = "NAME", value_parser = encoding)]
+    encoding: Option<&'static Encoding>,
+    #[command(flatten)]
+    table: TableFlags,
+}
+
+#[derive(clap::Args, Default)]
+#[command(next_help_heading = "Options for tables, where the content does not tell")]
+struct TableFlags {
+    /// The column with each row's time
+    #[arg(long, value_name = "NAME")]
+    time_column: Option<String>,
+    /// The unit of times that are numbers: ns, us, ms, s, min, h or d
+    #[arg(long, value_name = "UNIT")]
+    time_unit: Option<Unit>,
+    /// The strftime pattern of times that are dates, such as '%d/%m/%Y %H:%M'
+    #[arg(long, value_name = "PATTERN")]
+    time_format: Option<String>,
+    /// The column with each row's duration, which makes the rows intervals
+    #[arg(long, value_name = "NAME")]
+    duration_column: Option<String>,
+    /// The unit of durations that are numbers
+    #[arg(long, value_name = "UNIT")]
+    duration_unit: Option<Unit>,
+    /// The mark before a fraction: point or comma
+    #[arg(long, value_name = "MARK")]
+    decimal: Option<Decimal>,
+    /// What parts the cells of a CSV file: a character, or tab
+    #[arg(long, value_name = "CHARACTER", value_parser = delimiter)]
+    delimiter: Option<u8>,
+}
+
+fn encoding(name: &str) -> Result<&'static Encoding, &'static str> {
+    Encoding::for_label(name.as_bytes()).ok_or("try windows-1252, latin1, shift_jis or utf-16le")
+}
+
+fn delimiter(text: &str) -> Result<u8, &'static str> {
+    match text.as_bytes() {
+        b"tab" | b"\\t" => Ok(b'\t'),
+        [byte] if !b"\"\r\n".contains(byte) => Ok(*byte),
+        _ => Err("give one ASCII character, or tab"),
+    }
 }
 
 fn label(text: &str) -> Result<(String, String), &'static str> {
@@ -88,6 +131,26 @@ impl Ingest {
         }
     }
 
+    fn options(&self) -> Options {
+        let table = &self.table;
+        Options {
+            format: self.format,
+            strict: self.strict,
+            keep_environment: self.keep_environment,
+            encoding: self.encoding,
+            table: TableOptions {
+                time_column: table.time_column.clone(),
+                time_unit: table.time_unit,
+                time_format: table.time_format.clone(),
+                duration_column: table.duration_column.clone(),
+                duration_unit: table.duration_unit,
+                decimal: table.decimal,
+                delimiter: table.delimiter,
+            },
+            ..Options::default()
+        }
+    }
+
     /// `None` for a file in a folder that is no trace.
     async fn load(&self, engine: &Engine, file: &SourceFile) -> Result<Option<Ingested>, Error> {
         let (source, origin) = match is_stdin(&file.path) {
@@ -108,15 +171,15 @@ impl Ingest {
                 labels: self.labels.iter().cloned().collect(),
                 replace: self.replace,
             },
-            format: self.format,
-            strict: self.strict,
-            keep_environment: self.keep_environment,
+            options: self.options(),
         };
         match engine.ingest(request, progress_bar(file)).await {
             Err(error) if file.in_folder && error.kind == ErrorKind::NotATrace => {
+                let cause = error.message.lines().next().unwrap_or_default();
                 eprintln!(
-                    "warning: skipped {}, which is not a trace",
-                    printable(&file.path.to_string_lossy())
+                    "warning: skipped {}, which is not a trace: {}",
+                    printable(&file.path.to_string_lossy()),
+                    printable(cause.trim_start_matches("not a trace: "))
                 );
                 Ok(None)
             }
@@ -132,7 +195,7 @@ fn found_any(traces: usize, sources: &[PathBuf]) -> Result<()> {
         let folders = sources.iter().map(|source| source.display()).join(", ");
         return Err(Failure::usage(
             format!("there is no trace in {folders}"),
-            "name a Chrome JSON or TuningFork file",
+            &format!("name a file in one of the formats {}", Format::names()),
         ));
     }
     Ok(())
@@ -206,6 +269,12 @@ fn counted(count: u64, plural: &str) -> String {
     )
 }
 
+pub fn count_rows(rows: &BTreeMap<Table, u64>) -> String {
+    rows.iter()
+        .map(|(table, &rows)| counted(rows, table.name()))
+        .join(", ")
+}
+
 pub fn summarise(ingested: &Ingested, started: Instant) -> Result<()> {
     use std::io::Write;
     let (feed, mut out) = (&ingested.feed, std::io::stdout().lock());
@@ -219,11 +288,7 @@ pub fn summarise(ingested: &Ingested, started: Instant) -> Result<()> {
         feed.format,
         format_duration(started.elapsed().as_nanos() as i128)
     )?;
-    let rows = feed
-        .rows
-        .iter()
-        .map(|(table, &rows)| counted(rows, table.name()))
-        .join(", ");
+    let rows = count_rows(&feed.rows);
     match feed.shifted_span() {
         Some((start, end)) => {
             writeln!(
@@ -238,6 +303,10 @@ pub fn summarise(ingested: &Ingested, started: Instant) -> Result<()> {
             )?;
         }
         None => writeln!(out, "  rows:      none")?,
+    }
+    let property = |key| ingested.properties.get(key)?.as_str().map(printable);
+    if let Some((column, format)) = property("time_column").zip(property("time_format")) {
+        writeln!(out, "  times:     column \"{column}\", read as {format}")?;
     }
     let anomalies = ingested.anomalies.iter().map(|anomaly| {
         format!(

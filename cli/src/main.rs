@@ -1,6 +1,7 @@
 //! The `tine` program: arguments in, a command of the engine, an exit status out.
 
 mod demo;
+mod export;
 mod failure;
 mod ingest;
 mod plot;
@@ -43,6 +44,8 @@ enum Command {
     Sql(sql::Sql),
     /// Draw the result of a query
     Plot(plot::Plot),
+    /// Write a feed, or a window of it, as Chrome JSON for other viewers
+    Export(export::Export),
     /// Answer psql, notebooks and BI tools over the Postgres protocol
     Serve(serve::Serve),
 }
@@ -97,6 +100,7 @@ async fn run(Cli { command, global }: Cli) -> Result<()> {
         Command::Ingest(ingest) => interruptible(ingest.run(&global)).await,
         Command::Sql(sql) => sql.run(&global).await,
         Command::Plot(plot) => interruptible(plot.run(&global)).await,
+        Command::Export(export) => interruptible(export.run(&global)).await,
         Command::Serve(serve) => serve.run(&global).await,
     }
 }

@@ -74,6 +74,11 @@ fn list_folder(folder: &Path, files: &mut Vec<(PathBuf, bool)>) -> Result<()> {
     Ok(())
 }
 
+pub fn has_known_extension(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    without_extensions(&name) != name
+}
+
 fn without_extensions(mut name: &str) -> &str {
     while let Some((stem, extension)) = name.rsplit_once('.')
         && !stem.is_empty()

@@ -10,6 +10,9 @@ use crate::{Error, ErrorKind, FeedChange, Result};
 
 const LONGEST_NAME: usize = 1024;
 
+/// How far, in nanoseconds, two ties of one clock to the wall clock may disagree.
+const WALL_CLOCK_SLACK: i128 = 1_000_000_000;
+
 /// Each feed's group: the user's choice, else the earliest feed of the chain of feeds that
 /// overlap on its clock.
 pub(crate) fn feed_groups(snapshot: &Snapshot) -> HashMap<&str, &str> {
@@ -18,22 +21,42 @@ pub(crate) fn feed_groups(snapshot: &Snapshot) -> HashMap<&str, &str> {
         .values()
         .sorted_by_key(|feed| (&feed.clock, feed.shifted_span()));
     let mut groups = HashMap::new();
-    let mut chain: Option<(&FeedEntry, i64)> = None;
+    let mut chains: Vec<(&FeedEntry, i64)> = Vec::new();
     for feed in in_time_order {
         let group = match (&feed.group, &feed.clock, feed.shifted_span()) {
             (Some(chosen), ..) => chosen,
             (None, Some(_), Some((start, end))) => {
-                let joined = chain
-                    .filter(|(first, last_end)| first.clock == feed.clock && start <= *last_end);
-                let (first, last_end) = joined.unwrap_or((feed, end));
-                chain = Some((first, last_end.max(end)));
-                &first.name
+                chains.retain(|(first, last_end)| first.clock == feed.clock && start <= *last_end);
+                match chains
+                    .iter_mut()
+                    .find(|(first, _)| !differ_by_boot(first, feed))
+                {
+                    Some((first, last_end)) => {
+                        *last_end = end.max(*last_end);
+                        &first.name
+                    }
+                    None => {
+                        chains.push((feed, end));
+                        &feed.name
+                    }
+                }
             }
             _ => &feed.name,
         };
         groups.insert(feed.name.as_str(), group.as_str());
     }
     groups
+}
+
+/// Whether two clocks of one name count from different moments, as on two machines, and no
+/// `SYNC` has made up for it.
+fn differ_by_boot(a: &FeedEntry, b: &FeedEntry) -> bool {
+    let (Some(a_wall), Some(b_wall)) = (a.wall_offset, b.wall_offset) else {
+        return false;
+    };
+    let recorded = i128::from(a_wall) - i128::from(b_wall);
+    let shifted = recorded - i128::from(a.clock_offset) + i128::from(b.clock_offset);
+    recorded.abs().min(shifted.abs()) > WALL_CLOCK_SLACK
 }
 
 pub(crate) fn check_name(name: &str) -> Result<()> {
@@ -112,16 +135,18 @@ pub(crate) fn alter_feed(
         }
         FeedChange::Sync(other) => {
             let mut other = find(snapshot, other)?.clone();
-            let offset =
-                wall_offset(&feed)? - wall_offset(&other)? + i128::from(other.clock_offset);
-            set_offset(&mut feed, offset)?;
-            // A clock that was one feed's alone needs a name now that two share it.
-            feed.clock = Some(
-                other
-                    .clock
-                    .get_or_insert_with(|| format!("clock of {}", other.name))
-                    .clone(),
+            let (own_tie, other_tie) = (
+                wall_offset(snapshot, &feed)?,
+                wall_offset(snapshot, &other)?,
             );
+            set_offset(
+                &mut feed,
+                own_tie - other_tie + i128::from(other.clock_offset),
+            )?;
+            (feed.wall_offset, other.wall_offset) =
+                (own_tie.try_into().ok(), other_tie.try_into().ok());
+            other.clock = Some(name_clock(&other));
+            feed.clock.clone_from(&other.clock);
             changes.push(Change::PutFeed(Arc::new(other)));
         }
     }
@@ -129,14 +154,43 @@ pub(crate) fn alter_feed(
     Ok(changes)
 }
 
-fn wall_offset(feed: &FeedEntry) -> Result<i128> {
-    feed.wall_offset.map(i128::from).ok_or_else(|| {
-        Error::new(
-            ErrorKind::InvalidData,
-            format!("feed \"{}\" has no tie to the wall clock", feed.name),
-        )
-        .with_help("line the feeds up with ALTER FEED … SHIFT, then SET GROUP")
-    })
+/// A clock that was one feed's alone needs a name once two share it.
+pub(crate) fn name_clock(feed: &FeedEntry) -> String {
+    feed.clock
+        .clone()
+        .unwrap_or_else(|| format!("clock of {}", feed.name))
+}
+
+/// Whether its intervals have the parents that the source states, rather than those around them.
+pub(crate) fn states_parents(feed: &FeedEntry) -> bool {
+    feed.type_space == "otlp"
+}
+
+/// A feed's own tie to the wall clock, else that of a feed in its group, whose `ts` is its own.
+fn wall_offset(snapshot: &Snapshot, feed: &FeedEntry) -> Result<i128> {
+    let borrowed = || {
+        let groups = feed_groups(snapshot);
+        let mut mates = snapshot
+            .feeds
+            .values()
+            .filter(|mate| groups[&*mate.name] == groups[&*feed.name]);
+        mates.find_map(|mate| {
+            Some(
+                i128::from(mate.wall_offset?) - i128::from(mate.clock_offset)
+                    + i128::from(feed.clock_offset),
+            )
+        })
+    };
+    feed.wall_offset
+        .map(i128::from)
+        .or_else(borrowed)
+        .ok_or_else(|| {
+            Error::new(
+                ErrorKind::InvalidData,
+                format!("feed \"{}\" has no tie to the wall clock", feed.name),
+            )
+            .with_help("line the feeds up with ALTER FEED … SHIFT, then SET GROUP")
+        })
 }
 
 fn set_offset(feed: &mut FeedEntry, offset: i128) -> Result<()> {

@@ -90,6 +90,46 @@ impl Oddity {
         "tick_frequency",
         "the tick frequency is missing, invalid or changes; the first valid one holds, else a tick is a nanosecond",
     );
+    pub const RAGGED_ROW: Self = repair(
+        "ragged_row",
+        "a row with more cells than the header is skipped",
+    );
+    pub const PARENT_CYCLE: Self = repair(
+        "parent_cycle",
+        "spans are each other's ancestors; one of them becomes a root",
+    );
+    pub const UNDEFINED_REFERENCE: Self = repair(
+        "undefined_reference",
+        "a record refers to a name, track or frame that the source never defines",
+    );
+    pub const UNKNOWN_CLOCK: Self = repair(
+        "unknown_clock",
+        "a record on a clock that no snapshot relates to the trace's is skipped",
+    );
+    pub const LOST_EVENTS: Self = remark(
+        "lost_events",
+        "the recorder reports that it lost data, as when a buffer overflows",
+    );
+    pub const MISSING_SWITCH: Self = remark(
+        "missing_switch",
+        "a thread is switched in twice, or out twice; the time between has no state",
+    );
+    pub const MISSING_PARENT: Self = remark(
+        "missing_parent",
+        "a span's parent is not in the feed, so it is a root",
+    );
+    pub const MISSING_SYMBOLS: Self = remark(
+        "missing_symbols",
+        "a binary is absent or is another build, so its frames are named after the file",
+    );
+    pub const NOT_UNWOUND: Self = remark(
+        "not_unwound",
+        "a sample holds a copy of its stack, of which only the top frame is named; perf script unwinds it",
+    );
+    pub const CUT_VALUE: Self = remark(
+        "cut_value",
+        "a stack or a value that is too deep or too long is cut short",
+    );
     pub const CROSSING: Self = remark(
         "crossing_interval",
         "an interval starts inside another and outlives it; both are kept, and neither is the other's parent",

@@ -6,10 +6,19 @@ use std::path::PathBuf;
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(
-        "not a trace: {found}\n  help: Tine reads Chrome Trace Event JSON and TuningFork feeds, \
-         plain or compressed with gzip or zstd"
+        "not a trace: {found}\n  help: the formats that Tine reads, plain or compressed with \
+         gzip or zstd, are {}",
+        crate::Format::names()
     )]
     NotATrace { found: String },
+
+    /// A table that may be no trace at all.
+    #[error("{problem}\n  help: {help}")]
+    NoTime { problem: String, help: String },
+
+    /// The format is known, but the content cannot be read as it is.
+    #[error("{problem}\n  help: {help}")]
+    Invalid { problem: String, help: String },
 
     #[error(
         "byte {position}: the trace needs repair ({kind}): {explanation}\n  \
@@ -53,10 +62,24 @@ pub enum Error {
 
 impl Error {
     pub fn is_not_a_trace(&self) -> bool {
-        matches!(self, Self::NotATrace { .. })
+        matches!(self, Self::NotATrace { .. } | Self::NoTime { .. })
     }
 
-    pub(crate) fn not_a_trace(found: impl Into<String>) -> Self {
+    pub fn invalid(problem: impl ToString, help: impl Into<String>) -> Self {
+        Self::Invalid {
+            problem: problem.to_string(),
+            help: help.into(),
+        }
+    }
+
+    pub(crate) fn damaged(position: u64, problem: impl std::fmt::Display) -> Self {
+        Self::invalid(
+            format!("byte {position}: {problem}"),
+            "the file is damaged; copy or record it again",
+        )
+    }
+
+    pub fn not_a_trace(found: impl Into<String>) -> Self {
         Self::NotATrace {
             found: found.into(),
         }

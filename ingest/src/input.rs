@@ -4,10 +4,12 @@
 //! since what was decoded from it may be wrong.
 
 use std::fs::File;
-use std::io::{self, BufReader, Cursor, ErrorKind, Read};
+use std::io::{self, BufReader, Cursor, ErrorKind, Read, Seek, Write};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
+use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
 use twox_hash::XxHash3_128;
@@ -19,41 +21,61 @@ use crate::{OnProgress, Progress, Source};
 type Bytes<'a> = Box<dyn Read + Send + 'a>;
 
 const MAGIC_BYTES: u64 = 8;
+/// How much of the content a format is recognised from.
+pub const HEAD_BYTES: u64 = 128 << 10;
+/// Traces shrink by 5 to 50 times. Content that is large and shrank far more is a bomb.
+const BOMB_RATIO: u64 = 500;
+const BOMB_BYTES: u64 = 64 << 20;
 const COMPRESSED_BUFFER_BYTES: usize = 128 << 10;
 
 pub struct Input<'a> {
     content: Bytes<'a>,
-    magic: Vec<u8>,
+    head: Vec<u8>,
+    /// The source, if it is a file that holds the content as it is.
+    plain_file: Option<PathBuf>,
+    source_bytes: Arc<AtomicU64>,
     position: u64,
     hasher: XxHash3_128,
     is_cut: Arc<AtomicBool>,
 }
 
 impl<'a> Input<'a> {
-    pub fn open(source: Source, progress: OnProgress<'a>) -> Result<Self> {
+    pub(crate) fn open(
+        source: Source,
+        encoding: Option<&'static Encoding>,
+        progress: OnProgress<'a>,
+    ) -> Result<Self> {
+        let path = match &source {
+            Source::File(path) if path.is_file() => Some(path.clone()),
+            _ => None,
+        };
         let inner: Bytes = match source {
             Source::File(path) => Box::new(File::open(path).map_err(Error::Open)?),
             Source::Stream(stream) => stream,
         };
-        let is_cut = Arc::default();
+        let (is_cut, source_bytes) = (Arc::default(), Arc::default());
         let counted = Box::new(Counted {
             inner,
-            bytes: 0,
+            bytes: Arc::clone(&source_bytes),
             progress,
         });
-        let (magic, content) =
-            decode(counted, &is_cut).map_err(|cause| Error::Read { position: 0, cause })?;
+        let unreadable = |cause| Error::Read { position: 0, cause };
+        let (magic, source) = peek(counted, MAGIC_BYTES).map_err(unreadable)?;
+        let (head, content) = decode(&magic, encoding, source, &is_cut).map_err(unreadable)?;
         Ok(Self {
             content,
-            magic,
+            plain_file: path.filter(|_| head.starts_with(&magic)),
+            head,
+            source_bytes,
             position: 0,
             hasher: XxHash3_128::new(),
             is_cut,
         })
     }
 
-    pub fn starts_with(&self, magic: &[u8]) -> bool {
-        self.magic.starts_with(magic)
+    /// The start of the content, which is still to be read.
+    pub fn head(&self) -> &[u8] {
+        &self.head
     }
 
     /// How many bytes of content have been read.
@@ -77,11 +99,69 @@ impl<'a> Input<'a> {
         }
         self.hasher.write(&buffer[..filled]);
         self.position += filled as u64;
+        let source_bytes = self.source_bytes.load(Ordering::Relaxed);
+        check_growth(self.position, source_bytes, self.position)?;
         Ok(filled)
     }
 
+    /// Appends up to `count` bytes, and says whether there were as many. A false count costs
+    /// no memory.
+    pub fn append(&mut self, count: usize, buffer: &mut Vec<u8>) -> Result<bool> {
+        let end = buffer.len().saturating_add(count);
+        while buffer.len() < end {
+            let start = buffer.len();
+            let step = (end - start).min(1 << 20);
+            buffer.resize(start + step, 0);
+            let filled = self.fill(&mut buffer[start..])?;
+            buffer.truncate(start + filled);
+            if filled < step {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// Passes over what is left, which still counts towards the content's hash.
+    pub fn skip_rest(&mut self) -> Result<()> {
+        while self.fill(&mut [0; 1 << 14])? > 0 {}
+        Ok(())
+    }
+
+    /// All that is left, for a format that cannot be read in pieces.
+    pub fn read_whole(&mut self, limit: usize) -> Result<Vec<u8>> {
+        let mut content = Vec::new();
+        if self.append(limit + 1, &mut content)? {
+            return Err(Error::TooLarge {
+                position: 0,
+                what: "the profile takes",
+                limit,
+            });
+        }
+        Ok(content)
+    }
+
+    /// The whole content as a file, for a format that keeps its index at the end.
+    pub fn seekable(&mut self, folder: &Path) -> Result<File> {
+        let no_room = |cause| Error::Spill {
+            folder: folder.into(),
+            cause,
+        };
+        let mut file = match &self.plain_file {
+            Some(path) => File::open(path).map_err(Error::Open)?,
+            None => tempfile::tempfile_in(folder).map_err(no_room)?,
+        };
+        let mut buffer = vec![0; COMPRESSED_BUFFER_BYTES];
+        while let filled @ 1.. = self.fill(&mut buffer)? {
+            if self.plain_file.is_none() {
+                file.write_all(&buffer[..filled]).map_err(no_room)?;
+            }
+        }
+        file.rewind().map_err(no_room)?;
+        Ok(file)
+    }
+
     /// The hash of the content, and what was odd about its container.
-    pub fn finish(self) -> (String, Anomalies) {
+    pub(crate) fn finish(self) -> (String, Anomalies) {
         let mut anomalies = Anomalies::default();
         if self.is_cut.load(Ordering::Relaxed) {
             anomalies.note(Oddity::TRUNCATED, self.position);
@@ -90,8 +170,25 @@ impl<'a> Input<'a> {
     }
 }
 
-fn decode<'a>(source: Bytes<'a>, is_cut: &Arc<AtomicBool>) -> io::Result<(Vec<u8>, Bytes<'a>)> {
-    let (magic, source) = peek(source)?;
+/// Refuses a source of which `source_bytes` have become `grown`, far more than any trace's do.
+pub fn check_growth(grown: u64, source_bytes: u64, position: u64) -> Result<()> {
+    if grown > BOMB_BYTES && grown / BOMB_RATIO > source_bytes {
+        return Err(Error::invalid(
+            format!(
+                "byte {position}: it expands to over {BOMB_RATIO} times its size, as no trace does"
+            ),
+            "if it is what you meant, give it uncompressed",
+        ));
+    }
+    Ok(())
+}
+
+fn decode<'a>(
+    magic: &[u8],
+    encoding: Option<&'static Encoding>,
+    source: Bytes<'a>,
+    is_cut: &Arc<AtomicBool>,
+) -> io::Result<(Vec<u8>, Bytes<'a>)> {
     let buffered = |source| BufReader::with_capacity(COMPRESSED_BUFFER_BYTES, source);
     let inner: Bytes = match magic[..] {
         [0x1f, 0x8b, ..] => Box::new(MultiGzDecoder::new(buffered(source))),
@@ -103,29 +200,31 @@ fn decode<'a>(source: Bytes<'a>, is_cut: &Arc<AtomicBool>) -> io::Result<(Vec<u8
     };
     let is_cut = Arc::clone(is_cut);
     let text = DecodeReaderBytesBuilder::new()
+        .encoding(encoding)
+        .bom_override(true)
         .utf8_passthru(true)
         .strip_bom(true)
         .build(UpToCut { inner, is_cut });
-    peek(Box::new(text))
+    peek(Box::new(text), HEAD_BYTES)
 }
 
-fn peek(mut bytes: Bytes) -> io::Result<(Vec<u8>, Bytes)> {
+fn peek(mut bytes: Bytes, count: u64) -> io::Result<(Vec<u8>, Bytes)> {
     let mut magic = Vec::new();
-    bytes.by_ref().take(MAGIC_BYTES).read_to_end(&mut magic)?;
+    bytes.by_ref().take(count).read_to_end(&mut magic)?;
     Ok((magic.clone(), Box::new(Cursor::new(magic).chain(bytes))))
 }
 
 struct Counted<'a> {
     inner: Bytes<'a>,
-    bytes: u64,
+    bytes: Arc<AtomicU64>,
     progress: OnProgress<'a>,
 }
 
 impl Read for Counted<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.inner.read(buffer)?;
-        self.bytes += count as u64;
-        (self.progress)(Progress::Read { bytes: self.bytes });
+        let bytes = self.bytes.fetch_add(count as u64, Ordering::Relaxed) + count as u64;
+        (self.progress)(Progress::Read { bytes });
         Ok(count)
     }
 }

@@ -2,68 +2,81 @@
 //!
 //! [`read`] recognises the format and runs its reader. Every reader hands its records to one
 //! feed builder, which pairs, sorts and nests them under a memory budget and passes the
-//! blocks to a [`BlockSink`].
+//! blocks to a [`BlockSink`]. A new format is a [`Reader`], most simply over a [`Recorder`].
 
 mod anomaly;
+mod args;
 mod builder;
 mod chrome;
+mod cpuprofile;
+mod directory;
 mod error;
+mod format;
 mod input;
+mod jfr;
 mod json;
+mod kernel;
+mod lines;
+mod otlp;
+mod parallel;
+mod perf;
+mod perfetto;
+mod pprof;
+mod recorder;
+mod secrets;
+mod table;
 #[cfg(test)]
 mod tests;
+mod text;
 mod tuningfork;
+mod wire;
 mod workers;
 
-use std::fmt;
 use std::io::Read;
 use std::num::NonZero;
 use std::path::PathBuf;
-use std::str::FromStr;
 
-use tine_schema::{BlockSink, FeedDescription};
+use tine_schema::{Anomaly, BlockSink, FeedDescription};
 
-use builder::{Budget, FeedBuilder};
+pub use anomaly::Oddity;
+pub use args::Args;
+use builder::Budget;
+pub use builder::{Change, FeedBuilder, FlowRole, Head, Legend, Lineage};
+pub use directory::{Directory, Track};
+pub use encoding_rs::Encoding;
 pub use error::Error;
-use input::Input;
+pub use format::{Format, Reader, register};
+pub use input::Input;
+pub use recorder::Recorder;
+pub use table::{Decimal, TableOptions, Template, Unit, read_batches};
 
 /// What to strip from a file's name to make the default name of its feed.
-pub const EXTENSIONS: &[&str] = &["json", "jsonl", "ndjson", "trace", "gz", "zst", "zstd"];
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Format {
-    Chrome,
-    TuningFork,
-}
-
-impl Format {
-    const ALL: [Self; 2] = [Self::Chrome, Self::TuningFork];
-
-    fn name(self) -> &'static str {
-        match self {
-            Self::Chrome => "chrome",
-            Self::TuningFork => "tuningfork",
-        }
-    }
-}
-
-impl fmt::Display for Format {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(self.name())
-    }
-}
-
-impl FromStr for Format {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let named = |format: &Self| format.name().eq_ignore_ascii_case(text);
-        Self::ALL.into_iter().find(named).ok_or_else(|| {
-            let choices = Self::ALL.map(Self::name).join(", ");
-            format!("unknown format {text:?}; the formats are {choices}")
-        })
-    }
-}
+pub const EXTENSIONS: &[&str] = &[
+    "gz",
+    "zst",
+    "zstd",
+    "json",
+    "jsonl",
+    "ndjson",
+    "trace",
+    "jfr",
+    "pftrace",
+    "perfetto-trace",
+    "perfetto_trace",
+    "txt",
+    "html",
+    "perf",
+    "data",
+    "otlp",
+    "pb",
+    "binpb",
+    "pprof",
+    "prof",
+    "cpuprofile",
+    "csv",
+    "tsv",
+    "parquet",
+];
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -73,6 +86,9 @@ pub struct Options {
     pub strict: bool,
     /// Keep environment variables among the feed's properties.
     pub keep_environment: bool,
+    /// Of text with no byte order mark. `None` is UTF-8.
+    pub encoding: Option<&'static Encoding>,
+    pub table: TableOptions,
     /// Bytes for everything in this crate. Rows beyond it go to `spill_dir`.
     pub memory: usize,
     pub threads: usize,
@@ -85,6 +101,8 @@ impl Default for Options {
             format: None,
             strict: false,
             keep_environment: false,
+            encoding: None,
+            table: TableOptions::default(),
             memory: 1 << 30,
             threads: std::thread::available_parallelism().map_or(1, NonZero::get),
             spill_dir: std::env::temp_dir(),
@@ -126,22 +144,35 @@ fn read_within(
     sink: &dyn BlockSink,
     progress: OnProgress,
 ) -> Result<FeedDescription, Error> {
-    let mut input = Input::open(source, progress)?;
+    let mut input = Input::open(source, options.encoding, progress)?;
     let format = match options.format {
         Some(format) => format,
-        None if input.starts_with(&tuningfork::MAGIC) => Format::TuningFork,
-        None => Format::Chrome,
+        None if options.table.delimiter.is_some() => "csv".parse().expect("it is built in"),
+        None => Format::recognise(input.head()),
     };
     let builder = FeedBuilder::new(budget, options);
-    let legend = match format {
-        Format::Chrome => chrome::read(&mut input, &builder, options)?,
-        Format::TuningFork => tuningfork::read(&mut input, &builder, options)?,
-    };
+    let legend = format.reader().read(&mut input, &builder, options)?;
     let (content_hash, anomalies) = input.finish();
     builder.report(&anomalies)?;
+    let feed = builder.finish(legend, sink, progress)?;
+    let is_damage = |anomaly: &&Anomaly| {
+        ["truncated", "malformed_record", "malformed_chunk"].contains(&&*anomaly.kind)
+    };
+    if let Some(damage) = feed
+        .anomalies
+        .iter()
+        .find(is_damage)
+        .filter(|_| feed.span.is_none())
+    {
+        let problem = format!(
+            "it holds no whole record of the format {format} ({})",
+            damage.kind
+        );
+        return Err(Error::damaged(damage.position.unwrap_or(0), problem));
+    }
     Ok(FeedDescription {
         format: format.to_string(),
         content_hash,
-        ..builder.finish(legend, sink, progress)?
+        ..feed
     })
 }

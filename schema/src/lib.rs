@@ -2,8 +2,10 @@
 //! [`FeedDescription`] that goes with them, and [durations](parse_duration) as text.
 
 mod duration;
+pub mod export;
 mod feed;
 mod sink;
+mod state;
 mod table;
 
 pub use duration::{
@@ -11,4 +13,5 @@ pub use duration::{
 };
 pub use feed::{Anomaly, Attribute, EventType, FeedDescription, Feedlet};
 pub use sink::{BLOCK_BYTES, BLOCK_ROWS, BlockPlace, BlockSink};
+pub use state::State;
 pub use table::{Table, interned_text};

@@ -50,6 +50,7 @@ pub struct Blocks<'a> {
     awaited: usize,
     waiting: HashMap<u32, Waiting>,
     waiting_bytes: usize,
+    pub args_limit: usize,
     emit: &'a mut dyn FnMut(Block) -> Result<()>,
 }
 
@@ -66,6 +67,7 @@ impl<'a> Blocks<'a> {
             awaited: 0,
             waiting: HashMap::default(),
             waiting_bytes: 0,
+            args_limit: runs.budget.block_args,
             emit,
         }
     }
@@ -80,8 +82,7 @@ impl<'a> Blocks<'a> {
             } else {
                 self.counts[row.track as usize] as usize
             };
-            if held.rows.len() + coming > budget.block_rows || held.args.len() >= budget.block_args
-            {
+            if held.rows.len() + coming > budget.block_rows || held.args.len() >= self.args_limit {
                 self.cut()?;
             }
         }

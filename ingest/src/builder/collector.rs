@@ -7,8 +7,10 @@
 use foldhash::HashMap;
 
 use super::interner::LocalInterner;
-use super::row::{NONE, Row, Stream, flag};
+use super::row::{NONE, Row, Rows, Stream, flag};
 use super::sort::Sorter;
+use super::spans::{Lineage, Statement};
+use super::states::{Change, Detail};
 use super::{FeedBuilder, Tally};
 use crate::anomaly::Anomalies;
 use crate::error::Result;
@@ -24,6 +26,20 @@ pub struct Head {
     pub position: u64,
 }
 
+impl Head {
+    /// With no name and no category.
+    #[inline]
+    pub fn on(track: u32, ts: i64, position: u64) -> Self {
+        Self {
+            track,
+            name: NONE,
+            category: NONE,
+            ts,
+            position,
+        }
+    }
+}
+
 /// A record's part in a flow. The default is none.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct FlowRole {
@@ -34,6 +50,16 @@ pub struct FlowRole {
 }
 
 impl FlowRole {
+    #[inline]
+    pub(crate) fn of_phase(id: u64, phase: u8) -> Self {
+        Self {
+            id,
+            arrives: phase != b's',
+            leaves: phase != b'f',
+            ends: phase == b'f',
+        }
+    }
+
     #[inline(always)]
     fn flags(self) -> u8 {
         (u8::from(self.arrives) * flag::FLOW_IN)
@@ -67,6 +93,8 @@ pub struct Collector<'a> {
     texts: Texts,
     tally: Tally,
     first_seq: u64,
+    /// Whether the numbers of names, categories and tracks stay valid after settling.
+    pub(crate) keeps_numbers: bool,
 }
 
 impl<'a> Collector<'a> {
@@ -78,6 +106,7 @@ impl<'a> Collector<'a> {
             texts: Texts::default(),
             tally: Tally::default(),
             first_seq: 0,
+            keeps_numbers: false,
         }
     }
 
@@ -126,6 +155,12 @@ impl<'a> Collector<'a> {
         self.push(Stream::Intervals, head, (dur, flow.id, flow.flags()), args);
     }
 
+    /// An [interval](Self::interval) that had not ended after `dur`.
+    pub fn cut_short(&mut self, head: Head, dur: i64, args: &[u8]) {
+        self.tally.last = self.tally.last.max(head.ts + dur);
+        self.push(Stream::Intervals, head, (dur, 0, flag::UNFINISHED), args);
+    }
+
     /// An interval that is known to have no end.
     pub fn unfinished(&mut self, head: Head, flow: FlowRole, args: &[u8]) {
         self.push(
@@ -158,12 +193,29 @@ impl<'a> Collector<'a> {
         self.push(Stream::AsyncMarks, head, (0, id, flag::END), args);
     }
 
+    /// A record of Chrome's phase `s`, `t` or `f`.
+    #[inline]
+    pub(crate) fn flow_step(&mut self, head: Head, id: u64, phase: u8, binds_to_enclosing: bool) {
+        let is_next = phase == b'f' && !binds_to_enclosing;
+        let binding = if is_next {
+            Binding::Next
+        } else {
+            Binding::Enclosing
+        };
+        self.flow_point(head, FlowRole::of_phase(id, phase), binding);
+    }
+
     pub fn flow_point(&mut self, head: Head, flow: FlowRole, binding: Binding) {
+        self.flow_point_after(head, flow, binding as i64);
+    }
+
+    /// A point on the latest interval before it in the source that starts with it and lasts `dur`.
+    pub(crate) fn flow_point_after(&mut self, head: Head, flow: FlowRole, dur: i64) {
         self.tally.anchors += 1;
         self.push(
             Stream::Intervals,
             head,
-            (binding as i64, flow.id, flow.flags() | flag::ANCHOR),
+            (dur, flow.id, flow.flags() | flag::ANCHOR),
             &[],
         );
     }
@@ -187,7 +239,79 @@ impl<'a> Collector<'a> {
 
     /// `key` comes back to the reader in [`Legend::frames`](super::Legend::frames).
     pub fn stack(&mut self, head: Head, key: &[u8]) {
-        self.push(Stream::Stacks, head, (1, 0, 0), key);
+        let category = self.category(b"cpu");
+        self.weighted_stack(Head { category, ..head }, 1, key);
+    }
+
+    /// As [`Self::stack`]. The head's category is the stack's `kind`, and must not be [`NONE`].
+    pub fn weighted_stack(&mut self, head: Head, weight: i64, key: &[u8]) {
+        self.push(Stream::Stacks, head, (weight, 0, 0), key);
+    }
+
+    /// A wait's `dur` is as an [interval](Self::interval)'s.
+    #[inline]
+    pub fn change(&mut self, head: Head, change: Change) {
+        let (dur, tag) = change.pack();
+        self.tally.last = self.tally.last.max(head.ts + dur);
+        let head = Head {
+            name: NONE,
+            category: NONE,
+            ..head
+        };
+        self.push(Stream::States, head, (dur, tag, 0), &[]);
+    }
+
+    /// A [`Change::Wait`] that also has what a row of `states` has.
+    pub(crate) fn whole_state(
+        &mut self,
+        head: Head,
+        wait: Change,
+        cpu: Option<u16>,
+        is_unfinished: bool,
+    ) {
+        self.change(head, wait);
+        if let Some(row) = self.sorter.buffers[Stream::States as usize].rows.last_mut() {
+            row.tag = Detail::of(row).with_cpu(cpu);
+            *row = row.with(u8::from(is_unfinished) * flag::UNFINISHED);
+        }
+    }
+
+    /// An [interval](Self::interval) whose parent is stated. Its track holds no other kind.
+    pub fn span(&mut self, head: Head, dur: i64, lineage: Lineage, args: &[u8]) {
+        self.tally.last = self.tally.last.max(head.ts + dur);
+        let statement = Statement {
+            dur,
+            id: lineage.id,
+            other: lineage.parent.unwrap_or(0),
+        };
+        let args = [bytemuck::bytes_of(&statement), args].concat();
+        self.push(Stream::Spans, head, (0, lineage.family, 0), &args);
+    }
+
+    /// A flow, named by `head`, from the span with the id `from` to the span `to`.
+    pub fn link(&mut self, head: Head, from: u64, to: Lineage) {
+        self.tally.has_links = true;
+        let statement = Statement {
+            dur: 0,
+            id: to.id,
+            other: from,
+        };
+        self.push(
+            Stream::Spans,
+            head,
+            (0, to.family, flag::ANCHOR),
+            bytemuck::bytes_of(&statement),
+        );
+    }
+
+    /// The size of the provisional records.
+    #[inline]
+    pub fn provisional_bytes(&self) -> usize {
+        let settled = self
+            .settled
+            .iter()
+            .map(|(rows, args)| rows * size_of::<Row>() + args);
+        self.sorter.buffers.iter().map(Rows::bytes).sum::<usize>() - settled.sum::<usize>()
     }
 
     #[inline(always)]
@@ -258,7 +382,11 @@ impl<'a> Collector<'a> {
                 row.category = categories.translate(row.category);
                 match stream {
                     Stream::Samples | Stream::Events => row.tag += self.first_seq,
-                    Stream::AsyncMarks => {
+                    Stream::States => {
+                        let detail = Detail::of(row);
+                        row.tag = detail.with_waker(tracks.translate(detail.waker()));
+                    }
+                    Stream::AsyncMarks | Stream::Spans => {
                         *row = Row {
                             value: row.track.into(),
                             ..row.bucketed()
@@ -268,8 +396,9 @@ impl<'a> Collector<'a> {
                 }
             }
         }
-        if names.own.bytes() + categories.own.bytes() + tracks.own.bytes()
-            > self.builder.budget().window / 2
+        if !self.keeps_numbers
+            && names.own.bytes() + categories.own.bytes() + tracks.own.bytes()
+                > self.builder.budget().window / 2
         {
             self.texts = Texts::default();
         }

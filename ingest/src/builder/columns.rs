@@ -8,11 +8,12 @@ use arrow::array::{
 };
 use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::datatypes::Int32Type;
-use tine_schema::Table;
+use tine_schema::{State, Table};
 
 use super::block::Block;
 use super::row::{NONE, Row, Rows, flag};
-use super::{Legend, NO_INTERVAL};
+use super::states::Detail;
+use super::{Legend, NO_FEEDLET, NO_INTERVAL};
 
 pub struct Columns<'a> {
     pub names: ArrayRef,
@@ -53,9 +54,7 @@ impl Columns<'_> {
                     Arc::new(Int64Array::new(parents, has_parent)),
                     Arc::new(Int32Array::from_iter_values(depths)),
                     bigints(&nesting, |nesting| nesting.self_dur),
-                    Arc::new(BooleanArray::from(bits(rows, |row| {
-                        row.has(flag::UNFINISHED)
-                    }))),
+                    unfinished(rows),
                     args(rows, held.args),
                 ]);
             }
@@ -70,13 +69,34 @@ impl Columns<'_> {
             Table::Events => columns.extend([names(), categories(), args(rows, held.args), seqs()]),
             Table::Stacks => {
                 let [frames, leaves] = self.frames(&held);
-                let kinds: ArrayRef = Arc::new(StringArray::from(vec!["cpu"]));
-                columns.extend([frames, leaves, values(), dictionary(rows, |_| 0, &kinds)]);
+                columns.extend([frames, leaves, values(), categories()]);
             }
             Table::Flows => columns.extend([values(), names()]),
-            Table::States => unreachable!("no stream holds states"),
+            Table::States => columns.extend(self.states(rows)),
         }
         RecordBatch::try_new(table.stored_schema(), columns).expect("the columns follow the schema")
+    }
+
+    fn states(&self, rows: &[Row]) -> [ArrayRef; 6] {
+        let names: ArrayRef = Arc::new(StringArray::from_iter_values(State::ALL.map(State::name)));
+        let groups: ArrayRef = Arc::new(StringArray::from_iter_values(State::GROUPS));
+        let details = || rows.iter().map(Detail::of);
+        let waker = |detail: Detail| {
+            let feedlet = self.feedlet_of_track.get(detail.waker() as usize);
+            feedlet.copied().filter(|&feedlet| feedlet != NO_FEEDLET)
+        };
+        [
+            bigints(rows, |row| row.value),
+            dictionary(rows, |row| Detail::of(row).state.into(), &names),
+            dictionary(rows, |row| Detail::of(row).state().group() as u32, &groups),
+            Arc::new(
+                details()
+                    .map(|detail| detail.cpu().map(i32::from))
+                    .collect::<Int32Array>(),
+            ),
+            Arc::new(details().map(waker).collect::<Int64Array>()),
+            unfinished(rows),
+        ]
     }
 
     fn frames(&self, stacks: &Rows) -> [ArrayRef; 2] {
@@ -89,6 +109,12 @@ impl Columns<'_> {
         }
         [Arc::new(lists.finish()), Arc::new(leaves.finish())]
     }
+}
+
+fn unfinished(rows: &[Row]) -> ArrayRef {
+    Arc::new(BooleanArray::from(bits(rows, |row| {
+        row.has(flag::UNFINISHED)
+    })))
 }
 
 fn bigints<T>(items: &[T], value: impl Fn(&T) -> i64) -> ArrayRef {

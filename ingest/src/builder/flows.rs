@@ -83,7 +83,11 @@ impl Linker<'_> {
         }
         let link = Row {
             track: 0,
-            name: from.name,
+            name: if from.has(flag::STATED) {
+                to.name
+            } else {
+                from.name
+            },
             ts: from.value,
             ..*to
         };
@@ -91,7 +95,9 @@ impl Linker<'_> {
     }
 
     fn give_up(&mut self, point: Option<Row>) {
-        if let Some(point) = point.filter(|point| point.value != NO_INTERVAL) {
+        if let Some(point) =
+            point.filter(|point| point.value != NO_INTERVAL && !point.has(flag::STATED))
+        {
             self.anomalies
                 .note(Oddity::UNMATCHED_FLOW, point.position());
         }

@@ -2,8 +2,10 @@
 //!
 //! 1. A reader's threads put records, in any order of time, into [`Collector`]s, which sort
 //!    them into runs in memory or on disk.
-//! 2. Begins and ends are merged and paired, and async intervals are packed onto lanes.
-//! 3. Each table is merged by track, intervals are nested, and blocks go to the sink.
+//! 2. Begins and ends are merged and paired, async intervals are packed onto lanes, and
+//!    spans find the parents that they state.
+//! 3. Each table is merged by track, intervals are nested, changes of state become states,
+//!    and blocks go to the sink.
 //! 4. Flows, whose points now know their intervals, are linked and follow.
 //!
 //! A track is a reader's name for a feedlet to be. Tracks that end up with no row are dropped.
@@ -22,7 +24,9 @@ mod page;
 mod pair;
 mod row;
 mod sort;
+mod spans;
 mod spill;
+mod states;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -33,12 +37,14 @@ use tine_schema::{BlockSink, FeedDescription, Feedlet, Table};
 pub use budget::Budget;
 pub use collector::{Binding, Collector, FlowRole, Head};
 use columns::Columns;
-use interner::Interner;
+pub use interner::Interner;
 use output::Output;
 pub use row::NONE;
 use row::Stream;
 use sort::Runs;
+pub use spans::Lineage;
 use spill::Spill;
+pub use states::Change;
 
 use crate::anomaly::Anomalies;
 use crate::error::{Error, Result};
@@ -46,6 +52,9 @@ use crate::{OnProgress, Options};
 
 /// In place of an interval's id.
 const NO_INTERVAL: i64 = -1;
+
+/// The feedlet of a track that has no rows.
+const NO_FEEDLET: i64 = -1;
 
 /// What a track costs beyond its key: its feedlet, and its place in the runs' indexes.
 const TRACK_BYTES: usize = 200;
@@ -59,6 +68,11 @@ pub trait Legend: Sync {
         Vec::new()
     }
 
+    /// How many of the first tracks are feedlets even without rows, and so keep their numbers.
+    fn fixed_tracks(&self) -> u32 {
+        0
+    }
+
     /// Adds the type space, clock, properties and event types.
     fn describe(self: Box<Self>, feed: &mut FeedDescription);
 }
@@ -70,6 +84,7 @@ struct Tally {
     /// How many samples and events there are.
     seq: u64,
     anchors: u64,
+    has_links: bool,
     anomalies: Anomalies,
 }
 
@@ -80,6 +95,7 @@ impl Default for Tally {
             last: i64::MIN,
             seq: 0,
             anchors: 0,
+            has_links: false,
             anomalies: Anomalies::default(),
         }
     }
@@ -91,6 +107,7 @@ impl Tally {
         self.last = self.last.max(other.last);
         self.seq += other.seq;
         self.anchors += other.anchors;
+        self.has_links |= other.has_links;
         self.anomalies.add(&other.anomalies);
     }
 }
@@ -110,7 +127,7 @@ pub struct FeedBuilder {
 }
 
 impl FeedBuilder {
-    pub fn new(budget: Budget, options: &Options) -> Self {
+    pub(crate) fn new(budget: Budget, options: &Options) -> Self {
         Self {
             runs: Runs::new(budget, Spill::new(options.spill_dir.clone())),
             strict: options.strict,
@@ -118,12 +135,12 @@ impl FeedBuilder {
         }
     }
 
-    pub fn budget(&self) -> &Budget {
+    pub(crate) fn budget(&self) -> &Budget {
         &self.runs.budget
     }
 
     /// Counts anomalies, and fails if they or earlier ones are more than the user allows.
-    pub fn report(&self, anomalies: &Anomalies) -> Result<()> {
+    pub(crate) fn report(&self, anomalies: &Anomalies) -> Result<()> {
         self.note(anomalies);
         self.check(&self.shared.lock(), 0)
     }
@@ -151,7 +168,7 @@ impl FeedBuilder {
     }
 
     /// Writes the feed, once every collector is finished.
-    pub fn finish(
+    pub(crate) fn finish(
         self,
         legend: Box<dyn Legend>,
         sink: &dyn BlockSink,
@@ -167,11 +184,14 @@ impl FeedBuilder {
         pair::pair(&self, Stream::AsyncMarks, tally.last)?;
         self.report(&tally.anomalies)?;
         let lanes = lanes::assign(&self.runs, tracks.len())?;
+        spans::resolve(&self, tally.has_links)?;
+        self.report(&Anomalies::default())?;
 
         let tables = [
             (Table::Intervals, Stream::Intervals),
             (Table::Samples, Stream::Samples),
             (Table::Events, Stream::Events),
+            (Table::States, Stream::States),
             (Table::Stacks, Stream::Stacks),
         ]
         .map(|(table, stream)| (table, self.runs.take(stream)));
@@ -179,12 +199,13 @@ impl FeedBuilder {
         let mut feedlet_of_track = Vec::new();
         let mut row_count = 0;
         for track in 0..tracks.len() + lanes.len() as u32 {
-            feedlet_of_track.push(feed.feedlets.len() as i64);
+            feedlet_of_track.push(NO_FEEDLET);
             let rows: u64 = tables
                 .iter()
                 .filter_map(|(_, rows)| rows.counts.get(track as usize))
                 .sum();
-            if rows > 0 {
+            if rows > 0 || track < legend.fixed_tracks() {
+                feedlet_of_track[track as usize] = feed.feedlets.len() as i64;
                 let lane = track
                     .checked_sub(tracks.len())
                     .map(|lane| &lanes[lane as usize]);
@@ -208,6 +229,7 @@ impl FeedBuilder {
             progress,
             rows_stored: AtomicU64::new(0),
             rows_in_all: row_count - tally.anchors,
+            last_moment: tally.last,
         };
         output.write(&tables)?;
         drop(tables);

@@ -14,6 +14,7 @@ use foldhash::HashMap;
 use super::block::{Blocks, Nesting, Slot};
 use super::row::{Row, Stream, flag};
 use super::sort::Sorter;
+use super::spans::{Placement, split_prefix};
 use super::{Binding, NO_INTERVAL};
 use crate::anomaly::{Anomalies, Oddity};
 use crate::error::Result;
@@ -76,14 +77,24 @@ impl<'a, 'b> Nester<'a, 'b> {
             self.leave_track()?;
             self.track = row.track;
         }
-        if row.has(flag::ANCHOR) {
+        if !row.has(flag::ANCHOR | flag::OWN_TREE | flag::STATED) {
+            self.nest(row, args)
+        } else if row.has(flag::ANCHOR) {
             self.anchors_passed += 1;
             self.anchor(row)
         } else if row.has(flag::OWN_TREE) {
             self.nest_in_own_tree(row, args)
         } else {
-            self.nest(row, args)
+            self.place(row, args)
         }
+    }
+
+    #[inline(never)]
+    fn place(&mut self, row: &Row, args: &[u8]) -> Result<()> {
+        let (Placement { dur, nesting }, args) = split_prefix(args);
+        let row = Row { value: dur, ..*row };
+        let slot = self.blocks.push_interval(&row, args, nesting)?;
+        self.blocks.set_self_time(slot, nesting.self_dur)
     }
 
     pub fn finish(mut self) -> Result<()> {

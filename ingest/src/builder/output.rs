@@ -18,10 +18,14 @@ use super::columns::Columns;
 use super::merge::Sorted;
 use super::nest::Nester;
 use super::sort::Sorter;
+use super::states::Timeline;
 use crate::anomaly::Anomalies;
 use crate::error::{Error, Result};
 use crate::workers::{self, Queue};
 use crate::{OnProgress, Progress};
+
+/// A frame's name is many times longer than its key, so blocks of stacks end sooner.
+const FRAME_GROWTH: usize = 8;
 
 pub struct Output<'a> {
     pub builder: &'a FeedBuilder,
@@ -31,6 +35,7 @@ pub struct Output<'a> {
     pub rows_stored: AtomicU64,
     /// The rows of all timed tables.
     pub rows_in_all: u64,
+    pub last_moment: i64,
 }
 
 struct Part<'a> {
@@ -114,7 +119,16 @@ impl Output<'_> {
                 .scan(&part.tracks, |row, args| nester.push(row, args))?;
             nester.finish()?;
             self.builder.note(&anomalies);
+        } else if part.table == Table::States {
+            let mut anomalies = Anomalies::default();
+            let mut timeline = Timeline::new(blocks, self.last_moment, &mut anomalies);
+            part.rows.scan(&part.tracks, |row, _| timeline.push(row))?;
+            timeline.finish()?;
+            self.builder.note(&anomalies);
         } else {
+            if part.table == Table::Stacks {
+                blocks.args_limit = blocks.args_limit.div_ceil(FRAME_GROWTH);
+            }
             part.rows
                 .scan(&part.tracks, |row, args| blocks.push(row, args))?;
             blocks.cut()?;
@@ -136,7 +150,7 @@ impl Output<'_> {
         if part.table.is_timed() {
             let rows = self.rows_stored.fetch_add(count, Ordering::Relaxed) + count;
             (self.progress)(Progress::Stored {
-                rows,
+                rows: rows.min(self.rows_in_all),
                 of: self.rows_in_all,
             });
         }

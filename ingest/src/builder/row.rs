@@ -32,6 +32,8 @@ pub mod flag {
     pub const ANCHOR: u8 = 1 << 5;
     /// Nests only among the rows of its track that have the same `tag`.
     pub const OWN_TREE: u8 = 1 << 6;
+    /// Its nesting is known already. Of a flow's point: it is a span that others may link from.
+    pub const STATED: u8 = 1 << 7;
 }
 
 impl Row {
@@ -66,8 +68,12 @@ pub enum Stream {
     Samples,
     /// `tag` is the `seq`.
     Events,
-    /// `value` is the weight, and the args are the reader's key to the frames.
+    /// `value` is the weight, the category the kind, and the args the reader's key to the frames.
     Stacks,
+    /// Changes of a thread's state. `tag` says which, and `value` is a wait's duration.
+    States,
+    /// Intervals with stated parents, bucketed by the family in `tag`. `value` is the track.
+    Spans,
     /// Begins and ends on a track. `tag` is a flow.
     Marks,
     /// Begins and ends, bucketed by the id in `tag`. `value` is the track.
@@ -81,11 +87,13 @@ pub enum Stream {
 }
 
 impl Stream {
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 11] = [
         Self::Intervals,
         Self::Samples,
         Self::Events,
         Self::Stacks,
+        Self::States,
+        Self::Spans,
         Self::Marks,
         Self::AsyncMarks,
         Self::AsyncIntervals,
@@ -98,7 +106,9 @@ impl Stream {
     pub fn key(self, row: &Row) -> (i64, i64, u64) {
         match self {
             Self::Intervals | Self::AsyncIntervals => (row.ts, !row.value, row.origin),
-            Self::AsyncMarks | Self::FlowPoints => (row.tag as i64, row.ts, row.origin),
+            Self::AsyncMarks | Self::FlowPoints | Self::Spans => {
+                (row.tag as i64, row.ts, row.origin)
+            }
             _ => (row.ts, 0, row.origin),
         }
     }

@@ -74,6 +74,10 @@ impl Runs {
         Sorted::new(stream, runs, self)
     }
 
+    pub fn count(&self, stream: Stream) -> u64 {
+        self.by_stream.lock()[stream as usize].counts.iter().sum()
+    }
+
     fn run_bytes(&self) -> usize {
         let grown = FIRST_RUN_BYTES + self.made.load(Ordering::Relaxed) * RUN_GROWTH_BYTES;
         grown.min(self.budget.unsorted)

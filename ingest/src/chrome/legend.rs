@@ -1,24 +1,20 @@
 //! What a Chrome trace says about itself: the names of its tracks, its producer and its clock.
 
-use std::ops::Range;
-
 use foldhash::HashMap;
+use serde::Deserialize;
 use serde_json::Value;
+use tine_schema::export::{FEEDLET_RECORD, FeedNote};
 use tine_schema::{FeedDescription, Feedlet};
 
 use super::properties::Properties;
 use super::record::Record;
 use crate::builder::Legend;
+use crate::directory::WALL_CLOCK_TIMES;
 use crate::json::{Scanner, members};
+use crate::recorder::MAX_FRAMES;
 
 /// Parts a key's fields. UTF-8 never holds it.
 const SEPARATOR: u8 = 0xff;
-
-/// Times from 2001 to 2096 are taken to count from 1970; no machine is up for 31 years.
-const WALL_CLOCK_TIMES: Range<i64> = 1_000_000_000_000_000_000..4_000_000_000_000_000_000;
-
-/// Bounds a stack whose frames form a cycle.
-const MAX_FRAMES: usize = 4096;
 
 #[derive(Clone, Copy)]
 pub enum TrackKind {
@@ -55,6 +51,8 @@ pub struct Hints {
     is_node: bool,
     process_names: HashMap<String, String>,
     thread_names: HashMap<Vec<u8>, String>,
+    /// Those of a feed that Tine exported.
+    feedlets: HashMap<Vec<u8>, Feedlet>,
 }
 
 impl Hints {
@@ -79,6 +77,14 @@ impl Hints {
                 self.thread_names
                     .insert(TrackKind::Thread.key(&pid, &record.tid.to_text()), name);
             }
+            (name, _) if name == FEEDLET_RECORD.as_bytes() => {
+                let key = TrackKind::Thread.key(&pid, &record.tid.to_text());
+                self.feedlets.extend(
+                    serde_json::from_slice(args)
+                        .ok()
+                        .map(|feedlet| (key, feedlet)),
+                );
+            }
             (b"version", _) => self.is_node |= argument(b"node").is_some(),
             _ => {}
         }
@@ -90,6 +96,7 @@ impl Hints {
         self.is_node |= later.is_node;
         self.process_names.extend(later.process_names);
         self.thread_names.extend(later.thread_names);
+        self.feedlets.extend(later.feedlets);
     }
 }
 
@@ -129,6 +136,9 @@ impl ChromeLegend {
 
 impl Legend for ChromeLegend {
     fn feedlet(&self, key: &[u8]) -> Feedlet {
+        if let Some(exported) = self.hints.feedlets.get(key) {
+            return exported.clone();
+        }
         let fields: Vec<_> = key[1..]
             .split(|&byte| byte == SEPARATOR)
             .map(String::from_utf8_lossy)
@@ -220,7 +230,12 @@ impl Legend for ChromeLegend {
                 None => (is_viztracer || self.hints.is_node).then(|| "monotonic".into()),
             };
         }
-        if let Value::Object(properties) = properties {
+        if let Some(Ok(note)) = properties.get("tine").map(FeedNote::deserialize) {
+            (feed.type_space, feed.clock) = (note.type_space, note.clock);
+            feed.wall_offset = note.wall_offset.filter(fits);
+        }
+        if let Value::Object(mut properties) = properties {
+            properties.remove("tine");
             feed.properties = properties;
         }
     }

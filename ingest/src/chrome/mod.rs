@@ -8,6 +8,7 @@
 
 mod document;
 mod legend;
+mod notes;
 mod phases;
 mod properties;
 mod record;

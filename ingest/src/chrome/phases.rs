@@ -3,6 +3,7 @@
 use twox_hash::XxHash3_64;
 
 use super::legend::{Hints, TrackKind, write_key};
+use super::notes;
 use super::record::{Record, Time};
 use crate::anomaly::Oddity;
 use crate::builder::{Binding, Collector, FeedBuilder, FlowRole, Head, NONE};
@@ -111,6 +112,9 @@ impl<'a> Parser<'a> {
             return Ok(());
         }
         head.track = self.thread(record);
+        if !record.note.is_empty() {
+            return notes::collect(&mut self.collector, record, head, &self.args);
+        }
         let flow = if record.flow_in || record.flow_out {
             self.own_flow(record)
         } else {
@@ -128,22 +132,8 @@ impl<'a> Parser<'a> {
             }
             b's' | b't' | b'f' => {
                 let id = self.id(record, &[b"flow", record.category.raw, record.name.raw]);
-                let flow = FlowRole {
-                    id,
-                    arrives: phase != b's',
-                    leaves: phase != b'f',
-                    ends: phase == b'f',
-                };
-                let is_next = flow.ends && !record.binds_to_enclosing;
-                self.collector.flow_point(
-                    head,
-                    flow,
-                    if is_next {
-                        Binding::Next
-                    } else {
-                        Binding::Enclosing
-                    },
-                );
+                self.collector
+                    .flow_step(head, id, phase, record.binds_to_enclosing);
             }
             b'P' if !record.stack_frame.is_empty() => {
                 self.collector.stack(head, record.stack_frame)
@@ -253,11 +243,15 @@ impl<'a> Parser<'a> {
             }
             self.series
                 .extend_from_slice(&key.decode(&mut self.repairs));
-            write_key(
-                TrackKind::Counter,
-                &[&pid, &self.series, record.id],
-                &mut self.key,
-            );
+            if record.note.is_empty() {
+                write_key(
+                    TrackKind::Counter,
+                    &[&pid, &self.series, record.id],
+                    &mut self.key,
+                );
+            } else {
+                self.key = notes::track_key(record)?;
+            }
             head.name = self.collector.name(&self.series);
             head.track = self.collector.track(&self.key);
             self.collector.sample(head, value);

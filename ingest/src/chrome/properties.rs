@@ -3,6 +3,7 @@
 use serde_json::{Map, Value};
 
 use crate::json::members;
+use crate::secrets::remove_environment;
 
 /// A larger object keeps only its smaller members; any other larger value is left out.
 const VALUE_BYTES: usize = 8 << 10;
@@ -89,20 +90,4 @@ fn depth(value: &Value) -> usize {
         _ => None,
     };
     inner.map_or(0, |depth| depth + 1)
-}
-
-fn remove_environment(members: &mut Map<String, Value>) {
-    fn visit(value: &mut Value) {
-        match value {
-            Value::Array(items) => items.iter_mut().for_each(visit),
-            Value::Object(members) => remove_environment(members),
-            _ => {}
-        }
-    }
-    members.retain(|key, _| {
-        let key = key.to_lowercase();
-        key.split(['.', '_', '-', ' '])
-            .all(|word| !matches!(word, "env" | "envs" | "envvars") && !word.starts_with("environ"))
-    });
-    members.values_mut().for_each(visit);
 }

@@ -28,6 +28,8 @@ pub struct Record<'a> {
     pub scope: &'a [u8],
     pub bind_id: &'a [u8],
     pub stack_frame: &'a [u8],
+    /// What `tine export` adds, as it is written.
+    pub note: &'a [u8],
     pub flow_in: bool,
     pub flow_out: bool,
     pub binds_to_enclosing: bool,
@@ -78,6 +80,7 @@ impl<'a> Record<'a> {
                         has_more = scanner.has_next_member()?;
                     }
                 }
+                Key::Other(b"tine") => self.note = scanner.raw_value()?,
                 // This is no record but the object around them.
                 Key::Other(b"traceEvents") => return Err(Stop::Malformed),
                 Key::Other(key) => self.set_rare(key, scanner.scalar()?.raw),

@@ -144,6 +144,20 @@ pub struct Skipper {
 }
 
 impl Skipper {
+    /// Where the last whole object ends, of some that follow each other.
+    pub fn end_of_last_object(text: &[u8]) -> Option<usize> {
+        let ends = std::iter::successors(Some(0), |&start| {
+            let mut at = start + memchr::memchr(b'{', &text[start..])?;
+            loop {
+                at += 1 + Self::default().find_end(&text[at + 1..])?;
+                if text[at] != b',' {
+                    return Some(at + 1);
+                }
+            }
+        });
+        ends.skip(1).last()
+    }
+
     /// The index of the comma or bracket that follows the value, if it is in this piece.
     #[inline]
     pub fn find_end(&mut self, piece: &[u8]) -> Option<usize> {
@@ -179,6 +193,21 @@ pub fn members(object: &[u8]) -> impl Iterator<Item = (Text<'_>, &[u8])> {
         let length = Skipper::default().find_end(rest)?;
         scanner.at += length;
         Some((key, &rest[..length]))
+    })
+}
+
+/// The keys of the object that `text` starts with, as far as it goes.
+pub fn leading_keys(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let mut scanner = Scanner::new(text, 0);
+    let mut is_first = true;
+    std::iter::from_fn(move || {
+        if !std::mem::take(&mut is_first) {
+            scanner.at += Skipper::default().find_end(&text[scanner.at..])?;
+            scanner.expect(b',').ok()?;
+        } else {
+            scanner.expect(b'{').ok()?;
+        }
+        Some(scanner.key().ok()?.raw)
     })
 }
 

@@ -8,7 +8,7 @@ mod compact;
 mod number;
 mod text;
 
-pub use compact::{Skipper, members, merge_objects};
+pub use compact::{Skipper, leading_keys, members, merge_objects};
 pub use number::parse_float;
 pub use text::{Text, write_string};
 
@@ -159,10 +159,21 @@ impl<'a> Scanner<'a> {
     /// After a member's value, moves to the next member or past the object's end.
     #[inline(always)]
     pub fn has_next_member(&mut self) -> Scan<bool> {
+        self.has_next(b'}')
+    }
+
+    /// Likewise in an array.
+    #[inline(always)]
+    pub fn has_next_element(&mut self) -> Scan<bool> {
+        self.has_next(b']')
+    }
+
+    #[inline(always)]
+    fn has_next(&mut self, bracket: u8) -> Scan<bool> {
         if !self.accept(b',')? {
-            return self.expect(b'}').map(|()| false);
+            return self.expect(bracket).map(|()| false);
         }
-        if self.peek()? == b'}' {
+        if self.peek()? == bracket {
             self.at += 1;
             self.repairs.add(Repair::TrailingComma);
             return Ok(false);
@@ -185,6 +196,14 @@ impl<'a> Scanner<'a> {
                 word => Text::plain(word),
             }),
         }
+    }
+
+    /// Reads any value as it is written.
+    #[inline(always)]
+    pub fn raw_value(&mut self) -> Scan<&'a [u8]> {
+        let start = self.at;
+        self.copy_value(&mut Vec::new())?;
+        Ok(&self.bytes[start..self.at])
     }
 
     /// Reads a number or another unquoted word.

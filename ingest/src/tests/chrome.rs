@@ -94,7 +94,6 @@ fn other_content_is_not_a_trace() {
         "\0\u{1}",
         r#"{"name":"app","version":"1.0"}"#,
         r#"{"nodes":[{"id":1}],"samples":[1]}"#,
-        "{\"resourceSpans\":[]}\n{\"resourceSpans\":[]}",
         r#"[{"lake":"Erie","ph":8}]"#,
         r#"{"traceEvents":7}"#,
     ];

@@ -1,0 +1,83 @@
+//! `tine export`: writes a feed, or a window of it, for other viewers.
+
+use std::path::{Path, PathBuf};
+
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use tine_engine::Moment;
+use tine_engine::output::write_file;
+
+use crate::Global;
+use crate::failure::{Failure, Result};
+use crate::ingest::count_rows;
+use crate::sources::{self, is_stdin};
+
+#[derive(clap::Args)]
+pub struct Export {
+    /// A feed of the store, or a trace file with its extension
+    feed: String,
+    /// The window's start: a ts, such as 1500000000 or 1.5s, or a time after the feed's start, such as +2s
+    #[arg(long, value_name = "TS", allow_hyphen_values = true)]
+    from: Option<Moment>,
+    /// The window's end, which is not in it
+    #[arg(long, value_name = "TS", allow_hyphen_values = true)]
+    to: Option<Moment>,
+    /// The file to write, .json or .json.gz, or - for standard output
+    #[arg(short, long, value_name = "FILE")]
+    output: PathBuf,
+}
+
+impl Export {
+    pub async fn run(mut self, global: &Global) -> Result<()> {
+        let extension = self
+            .output
+            .extension()
+            .unwrap_or_default()
+            .to_ascii_lowercase();
+        if !["json", "gz", ""].iter().any(|known| extension == *known) {
+            let problem = format!("{} would hold Chrome's JSON", self.output.display());
+            return Err(Failure::usage(problem, "end its name in .json or .json.gz"));
+        }
+        // A file may well have the name of the feed that was made from it, but not with an extension.
+        let path = Path::new(&self.feed);
+        let is_file = path.is_file() && sources::has_known_extension(path);
+        let traces = Vec::from_iter(is_file.then(|| PathBuf::from(&self.feed)));
+        if let Some(file) = sources::find(&traces)?.pop() {
+            if self.output.canonicalize().ok() == Some(file.path.canonicalize()?) {
+                return Err(Failure::usage(
+                    "the export would overwrite its own trace",
+                    "give -o another file",
+                ));
+            }
+            self.feed = file.feed;
+        }
+        let engine = global.engine(&traces, false).await?;
+        let window = [self.from, self.to];
+        if is_stdin(&self.output) {
+            engine
+                .export(&self.feed, window, &mut std::io::stdout())
+                .await?;
+            return Ok(());
+        }
+        let rows = write_file(&self.output, async |file| {
+            if extension != "gz" {
+                return engine.export(&self.feed, window, file).await;
+            }
+            let mut compressed = GzEncoder::new(file, Compression::new(3));
+            let rows = engine.export(&self.feed, window, &mut compressed).await?;
+            compressed.finish()?;
+            Ok(rows)
+        });
+        let rows = rows.await?;
+        eprintln!(
+            "Wrote {} to {}",
+            if rows.is_empty() {
+                "no rows".into()
+            } else {
+                count_rows(&rows)
+            },
+            self.output.display()
+        );
+        Ok(())
+    }
+}

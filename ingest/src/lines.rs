@@ -1,0 +1,66 @@
+//! Cuts text into pieces of whole lines, and pieces into lines.
+
+use crate::builder::FeedBuilder;
+use crate::error::{Error, Result};
+use crate::input::Input;
+
+pub struct Pieces<'a, 'b> {
+    input: &'a mut Input<'b>,
+    size: usize,
+    limit: usize,
+    carried: Vec<u8>,
+}
+
+impl<'a, 'b> Pieces<'a, 'b> {
+    pub fn new(input: &'a mut Input<'b>, builder: &FeedBuilder) -> Self {
+        let budget = builder.budget();
+        Self {
+            input,
+            size: budget.chunk,
+            limit: budget.record,
+            carried: Vec::new(),
+        }
+    }
+
+    /// The next lines, and their position.
+    pub fn lines(&mut self) -> Result<Option<(Vec<u8>, u64)>> {
+        self.cut_by(|text| memchr::memrchr2(b'\n', b'\r', text).map(|end| end + 1))
+    }
+
+    /// `last_end` says where the last whole record of some text ends.
+    pub fn cut_by(
+        &mut self,
+        last_end: impl Fn(&[u8]) -> Option<usize>,
+    ) -> Result<Option<(Vec<u8>, u64)>> {
+        let mut text = std::mem::take(&mut self.carried);
+        let position = self.input.position() - text.len() as u64;
+        while self.input.append(self.size.max(text.len()), &mut text)? {
+            if let Some(end) = last_end(&text) {
+                self.carried = text.split_off(end);
+                break;
+            } else if text.len() > self.limit {
+                return Err(Error::TooLarge {
+                    position,
+                    what: "a record takes",
+                    limit: self.limit,
+                });
+            }
+        }
+        Ok((!text.is_empty()).then_some((text, position)))
+    }
+}
+
+/// Each line that is not empty, without its end, and its offset in `text`.
+pub fn lines(text: &[u8]) -> impl Iterator<Item = (&[u8], u64)> {
+    let mut start = 0;
+    let ends = memchr::memchr2_iter(b'\n', b'\r', text).chain([text.len()]);
+    ends.filter_map(move |end| {
+        let start = std::mem::replace(&mut start, end + 1);
+        (start < end).then(|| (&text[start..end], start as u64))
+    })
+}
+
+/// Whether a line of `text` is the last and has no end, so that it may have been cut.
+pub fn is_open_ended(text: &[u8], line: &[u8]) -> bool {
+    text.as_ptr_range().end == line.as_ptr_range().end
+}

@@ -1,0 +1,238 @@
+//! Reads a column of any type as times, numbers or text.
+
+use std::borrow::Cow;
+
+use arrow::array::timezone::Tz;
+use arrow::array::{Array, ArrayRef, AsArray, BinaryViewArray, Float64Array, Int64Array};
+use arrow::compute::cast;
+use arrow::compute::kernels::cast_utils::{string_to_datetime, string_to_time_nanoseconds};
+use arrow::datatypes::{
+    DataType, Float64Type, Int64Type, IntervalMonthDayNanoType, IntervalUnit, TimeUnit,
+};
+use chrono::format::{Parsed, StrftimeItems};
+use tine_schema::parse_duration;
+
+use crate::error::{Error, Result};
+use crate::text::decimal;
+
+/// How text or a bare number spells a time.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Spelling {
+    /// A number of units of this many nanoseconds.
+    Count(i64),
+    /// With its own unit, such as `10ms`.
+    Duration,
+    Iso,
+    TimeOfDay,
+    /// By a `strftime` pattern.
+    Pattern(String),
+}
+
+/// The mark before a number's fraction. The other one may group its digits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Decimal {
+    Point,
+    Comma,
+}
+
+impl Decimal {
+    /// The number without grouping, percent sign or typographer's minus, and with a point.
+    #[inline]
+    pub fn plain(self, text: &[u8]) -> Cow<'_, [u8]> {
+        let is_plain = |byte: &u8| {
+            byte.is_ascii_alphanumeric()
+                || matches!(byte, b'-' | b'+')
+                || (*byte == b'.' && self == Self::Point)
+        };
+        if text.iter().all(is_plain) {
+            return Cow::Borrowed(text);
+        }
+        self.ungrouped(text)
+            .map_or(Cow::Borrowed(b"?"), |plain| Cow::Owned(plain.into_bytes()))
+    }
+
+    fn ungrouped(self, text: &[u8]) -> Option<String> {
+        let (mark, grouping) = if self == Self::Point {
+            ('.', ',')
+        } else {
+            (',', '.')
+        };
+        let text = str::from_utf8(text)
+            .ok()?
+            .trim_end_matches('%')
+            .trim()
+            .replace('\u{2212}', "-");
+        let (whole, fraction) = text.split_at(text.find(mark).unwrap_or(text.len()));
+        let groups: Vec<_> = whole
+            .split([grouping, ' ', '\'', '\u{2019}', '\u{a0}', '\u{202f}'])
+            .collect();
+        let lead = groups[0].trim_start_matches(['-', '+']);
+        let is_grouped = (1..=3).contains(&lead.len())
+            && !lead.starts_with('0')
+            && groups[1..].iter().all(|group| group.len() == 3);
+        (groups.len() == 1 || is_grouped)
+            .then(|| groups.concat() + &fraction.replacen(mark, ".", 1))
+    }
+
+    #[inline]
+    pub fn number(self, text: &[u8]) -> Option<f64> {
+        match &*self.plain(text) {
+            word if word.eq_ignore_ascii_case(b"true") => Some(1.0),
+            word if word.eq_ignore_ascii_case(b"false") => Some(0.0),
+            plain => crate::json::parse_float(plain),
+        }
+    }
+}
+
+/// Whether a cell says, in one of the usual ways, that it has no value.
+#[inline]
+pub fn is_missing(text: &[u8]) -> bool {
+    const WORDS: [&str; 11] = [
+        "", "-", "--", "?", "na", "n/a", "#n/a", "null", "none", "\u{2013}", "\u{2014}",
+    ];
+    text.len() <= 4
+        && WORDS
+            .iter()
+            .any(|word| text.eq_ignore_ascii_case(word.as_bytes()))
+}
+
+impl Spelling {
+    pub const NANOSECONDS: Self = Self::Count(1);
+
+    /// A time with no zone is in UTC.
+    #[inline]
+    pub fn read(&self, text: &[u8], mark: Decimal) -> Option<i64> {
+        if let Self::Count(unit) = *self {
+            let places = unit.ilog10().min(9);
+            return decimal(&mark.plain(text), places)?.checked_mul(unit / 10_i64.pow(places));
+        }
+        let text = str::from_utf8(text).ok()?;
+        let pointed = || {
+            if text.contains(',') {
+                Cow::Owned(text.replace(',', "."))
+            } else {
+                text.into()
+            }
+        };
+        match self {
+            Self::Iso => {
+                static UTC: std::sync::LazyLock<Tz> =
+                    std::sync::LazyLock::new(|| "+00:00".parse().expect("it is an offset"));
+                string_to_datetime(&*UTC, &pointed())
+                    .ok()?
+                    .timestamp_nanos_opt()
+            }
+            Self::TimeOfDay if text.contains(':') => string_to_time_nanoseconds(&pointed()).ok(),
+            Self::Duration if text.ends_with(char::is_alphabetic) => {
+                parse_duration(&pointed()).ok()
+            }
+            Self::Pattern(pattern) => by_pattern(text, pattern),
+            _ => None,
+        }
+    }
+}
+
+fn by_pattern(text: &str, pattern: &str) -> Option<i64> {
+    let mut parsed = Parsed::new();
+    chrono::format::parse(&mut parsed, text, StrftimeItems::new(pattern)).ok()?;
+    let time = match parsed.minute() {
+        Some(_) => parsed.to_naive_time().ok()?,
+        None => chrono::NaiveTime::MIN,
+    };
+    let local = parsed.to_naive_date().ok()?.and_time(time).and_utc();
+    let offset = i64::from(parsed.offset().unwrap_or(0)) * 1_000_000_000;
+    local.timestamp_nanos_opt()?.checked_sub(offset)
+}
+
+fn convert(column: &dyn Array, to: &DataType) -> Result<ArrayRef> {
+    cast(column, to)
+        .map_err(|error| Error::invalid(error, "convert the column to a number, a time or text"))
+}
+
+pub fn is_text(kind: &DataType) -> bool {
+    match kind {
+        DataType::Dictionary(_, values) => is_text(values),
+        _ => kind.is_string() || matches!(kind, DataType::BinaryView | DataType::Binary),
+    }
+}
+
+/// The bytes of each cell as text.
+pub fn texts(column: &ArrayRef) -> Result<BinaryViewArray> {
+    Ok(match column.data_type() {
+        DataType::BinaryView => column.as_binary_view().clone(),
+        DataType::Utf8View => column.as_string_view().clone().to_binary_view(),
+        DataType::Binary => convert(column, &DataType::BinaryView)?
+            .as_binary_view()
+            .clone(),
+        _ => convert(column, &DataType::Utf8View)?
+            .as_string_view()
+            .clone()
+            .to_binary_view(),
+    })
+}
+
+/// NULL where a cell is no time. Types of time need no `spelling`.
+pub fn times(column: &ArrayRef, spelling: &Spelling, mark: Decimal) -> Result<Int64Array> {
+    let bigints = |column: &dyn Array| {
+        Ok::<_, Error>(
+            convert(column, &DataType::Int64)?
+                .as_primitive::<Int64Type>()
+                .clone(),
+        )
+    };
+    let through = |kind| bigints(&convert(column, &kind)?);
+    let scaled = |unit: i64| Ok(bigints(column)?.unary_opt(|count| count.checked_mul(unit)));
+    match (column.data_type(), spelling) {
+        (DataType::Timestamp(unit, _) | DataType::Duration(unit) | DataType::Time64(unit), _) => {
+            scaled(match unit {
+                TimeUnit::Second => 1_000_000_000,
+                TimeUnit::Millisecond => 1_000_000,
+                TimeUnit::Microsecond => 1_000,
+                TimeUnit::Nanosecond => 1,
+            })
+        }
+        (DataType::Date32, _) => scaled(86_400_000_000_000),
+        (DataType::Date64, _) => scaled(1_000_000),
+        (DataType::Time32(_), _) => through(DataType::Time64(TimeUnit::Nanosecond)),
+        (DataType::Interval(_), _) => {
+            let spans = convert(column, &DataType::Interval(IntervalUnit::MonthDayNano))?;
+            Ok(spans
+                .as_primitive::<IntervalMonthDayNanoType>()
+                .unary_opt(|span| {
+                    let days = i64::from(span.days).checked_mul(86_400_000_000_000);
+                    days.filter(|_| span.months == 0)?
+                        .checked_add(span.nanoseconds)
+                }))
+        }
+        (kind, &Spelling::Count(unit)) if kind.is_integer() => scaled(unit),
+        // A float's shortest decimal is what its writer meant.
+        (kind, _) => {
+            let mark = if is_text(kind) { mark } else { Decimal::Point };
+            Ok(texts(column)?
+                .iter()
+                .map(|text| spelling.read(text?, mark))
+                .collect())
+        }
+    }
+}
+
+/// NULL where a cell has no value. `refuse` hears of each row that holds something else.
+pub fn numbers(
+    column: &ArrayRef,
+    mark: Decimal,
+    mut refuse: impl FnMut(usize),
+) -> Result<Float64Array> {
+    if !is_text(column.data_type()) {
+        return Ok(convert(column, &DataType::Float64)?
+            .as_primitive::<Float64Type>()
+            .clone());
+    }
+    let number = |(row, text): (usize, Option<&[u8]>)| {
+        let number = mark.number(text?);
+        if number.is_none() && !is_missing(text?) {
+            refuse(row);
+        }
+        number
+    };
+    Ok(texts(column)?.iter().enumerate().map(number).collect())
+}

@@ -1,0 +1,103 @@
+//! Reads tables: the result of a query, Parquet, CSV and JSON Lines.
+//!
+//! Each becomes Arrow batches, and one [`Layout`] says what the columns mean.
+
+mod cells;
+pub mod csv;
+mod infer;
+pub mod jsonl;
+mod layout;
+mod options;
+pub mod parquet;
+mod rows;
+mod sniff;
+mod times;
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::Schema;
+use tine_schema::{BlockSink, FeedDescription, Feedlet};
+
+use crate::builder::{Budget, FeedBuilder};
+use crate::directory::Directory;
+use crate::error::Result;
+use crate::recorder::Recorder;
+use crate::{Options, Track, parallel};
+pub use cells::Decimal;
+use layout::Layout;
+pub use options::{TableOptions, Unit};
+
+/// The feed that some rows were made from.
+#[derive(Clone, Debug, Default)]
+pub struct Template {
+    pub feed: String,
+    /// They keep their numbers, so that the two feeds join on `feedlet`.
+    pub feedlets: Vec<Feedlet>,
+    /// Whether `id` and `parent_id` say what nesting in time could not.
+    pub states_parents: bool,
+}
+
+/// Reads the rows of a query as a feed: intervals if they have `ts` and `dur`, samples if they
+/// have `ts` and `value`, and else events. Rows without a name get `default_name`.
+pub fn read_batches(
+    schema: &Schema,
+    mut batches: impl Iterator<Item = Result<RecordBatch>> + Send,
+    default_name: &str,
+    template: Template,
+    options: &Options,
+    sink: &dyn BlockSink,
+) -> Result<FeedDescription> {
+    let builder = FeedBuilder::new(Budget::of(options), options);
+    let mut recorder = Recorder::new(&builder, "generic");
+    for (number, feedlet) in (0..).zip(&template.feedlets) {
+        recorder.track(Track::Described(number));
+        recorder.directory.feedlets.insert(number, feedlet.clone());
+    }
+    recorder.directory.fixed_tracks = template.feedlets.len() as u32;
+    let layout = Layout::of_query(schema, default_name, template)?;
+    let directory = read_all(&builder, recorder.into_directory()?, &layout, || {
+        batches.next()
+    })?;
+    Ok(FeedDescription {
+        format: "query".into(),
+        ..builder.finish(Box::new(directory), sink, &|_| {})?
+    })
+}
+
+/// A row's position is its number, from 1.
+fn read_all(
+    builder: &FeedBuilder,
+    directory: Directory,
+    layout: &Layout,
+    mut next: impl FnMut() -> Option<Result<RecordBatch>> + Send,
+) -> Result<Directory> {
+    let rows = AtomicU64::new(1);
+    let numbered = |batch: RecordBatch| {
+        let first = rows.fetch_add(batch.num_rows() as u64, Ordering::Relaxed);
+        (batch, first)
+    };
+    parallel::read_pieces(
+        builder,
+        directory,
+        || Ok(next().transpose()?.map(numbered)),
+        |recorder, batch, first| {
+            let positions: Vec<_> = (first..first + batch.num_rows() as u64).collect();
+            rows::record(recorder, layout, batch.columns(), &positions)
+        },
+    )
+}
+
+/// Says among the feed's properties how the times were taken, for the user to check.
+fn directory_of(layout: &Layout) -> Directory {
+    let mut directory = Directory::new("generic");
+    let time = &layout.time;
+    directory.properties.insert(
+        "time_column".into(),
+        layout.headers[time.column].clone().into(),
+    );
+    directory
+        .properties
+        .insert("time_format".into(), time.spelling.describe().into());
+    directory
+}

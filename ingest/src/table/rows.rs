@@ -1,0 +1,453 @@
+//! Hands the rows of one batch to the recorder.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayAccessor, ArrayRef, AsArray, BinaryViewArray, Int64Array};
+use arrow::compute::cast;
+use arrow::datatypes::{DataType, Field, Float64Type, Int64Type};
+use arrow::json::writer::{EncoderOptions, make_encoder};
+use tine_schema::Feedlet;
+use twox_hash::XxHash3_64;
+
+use super::cells::{self, Decimal, Spelling, is_missing};
+use super::layout::{Extent, Layout, Shape, TimeColumn};
+use crate::anomaly::Oddity;
+use crate::args::Args;
+use crate::builder::{FlowRole, Head, Lineage, NONE};
+use crate::directory::Track;
+use crate::error::{Error, Result};
+use crate::json::{Scanner, members, merge_objects, parse_float};
+use crate::recorder::Recorder;
+use crate::text::{decimal, lossy};
+
+pub fn record(
+    recorder: &mut Recorder,
+    layout: &Layout,
+    columns: &[ArrayRef],
+    positions: &[u64],
+) -> Result<()> {
+    let batch = Batch {
+        layout,
+        columns,
+        positions,
+    };
+    let heads = batch.heads(recorder)?;
+    let rows = heads
+        .iter()
+        .enumerate()
+        .filter_map(|(row, head)| Some((row, (*head)?)));
+    match &layout.shape {
+        Shape::Samples {
+            value,
+            others,
+            notes,
+        } => return batch.samples(recorder, &heads, *value, others, notes),
+        Shape::Events => {
+            let mut args = RowArgs::new(&batch)?;
+            rows.for_each(|(row, head)| recorder.event(head, args.of(row)));
+        }
+        Shape::Intervals {
+            extent,
+            unfinished,
+            lineage,
+        } => {
+            let mut args = RowArgs::new(&batch)?;
+            let (Extent::Duration(column) | Extent::End(column)) = extent;
+            let extents = batch.times(column)?;
+            let (unfinished, feeds) = (batch.texts(*unfinished)?, batch.texts(layout.feed)?);
+            let ids = batch.texts(lineage.map(|columns| columns.0))?;
+            let parents = batch.texts(lineage.map(|columns| columns.1))?;
+            for (row, head) in rows {
+                let end = match extent {
+                    Extent::Duration(_) => {
+                        cell(&extents, row).and_then(|dur| head.ts.checked_add(dur))
+                    }
+                    Extent::End(_) => cell(&extents, row),
+                };
+                let Some(dur) = recorder.duration(head.ts, end, head.position) else {
+                    continue;
+                };
+                if lineage.is_some() {
+                    let family = XxHash3_64::oneshot(text(&feeds, row));
+                    let hash = |id| XxHash3_64::oneshot_with_seed(family, id);
+                    let parent = Some(text(&parents, row))
+                        .filter(|id| !is_missing(id))
+                        .map(hash);
+                    let lineage = Lineage {
+                        family,
+                        id: hash(text(&ids, row)),
+                        parent,
+                    };
+                    recorder.span(head, dur, lineage, args.of(row));
+                } else if text(&unfinished, row).eq_ignore_ascii_case(b"true") {
+                    recorder.cut_short(head, dur, args.of(row));
+                } else {
+                    recorder.interval(head, dur, FlowRole::default(), args.of(row));
+                }
+            }
+        }
+    }
+    Ok(())
+}
+
+#[inline]
+fn cell<A: ArrayAccessor>(column: A, row: usize) -> Option<A::Item> {
+    column.is_valid(row).then(|| column.value(row))
+}
+
+/// Empty if there is no such column, or the cell is NULL.
+#[inline]
+fn text(column: &Option<BinaryViewArray>, row: usize) -> &[u8] {
+    column
+        .as_ref()
+        .and_then(|column| cell(column, row))
+        .unwrap_or_default()
+}
+
+struct Batch<'a> {
+    layout: &'a Layout,
+    columns: &'a [ArrayRef],
+    positions: &'a [u64],
+}
+
+impl Batch<'_> {
+    fn texts(&self, column: Option<usize>) -> Result<Option<BinaryViewArray>> {
+        column
+            .map(|column| cells::texts(&self.columns[column]))
+            .transpose()
+    }
+
+    fn times(&self, time: &TimeColumn) -> Result<Int64Array> {
+        let (column, mark) = (&self.columns[time.column], self.layout.decimal);
+        let Some(date) = time.date else {
+            return cells::times(column, &time.spelling, mark);
+        };
+        let days = cells::times(&self.columns[date], &time.spelling, mark)?;
+        let within = cells::times(column, &Spelling::TimeOfDay, mark)?;
+        Ok(days
+            .iter()
+            .zip(&within)
+            .map(|(day, within)| day?.checked_add(within?))
+            .collect())
+    }
+
+    /// `None` for a row without a time.
+    fn heads(&self, recorder: &mut Recorder) -> Result<Vec<Option<Head>>> {
+        let layout = self.layout;
+        let times = self.times(&layout.time)?;
+        let (names, categories) = (self.texts(layout.name)?, self.texts(layout.category)?);
+        let keys = [layout.feed, layout.feedlet]
+            .into_iter()
+            .chain(layout.thread.iter().copied().map(Some));
+        let keys = keys
+            .map(|column| self.texts(column))
+            .collect::<Result<Vec<_>>>()?;
+        let default_name = recorder.name(layout.default_name.as_bytes(), 0);
+        let mut last: Option<(usize, u32)> = None;
+        let head = |(row, &position): (usize, &u64)| {
+            let Some(ts) = cell(&times, row) else {
+                recorder.note(Oddity::INVALID_TIME, position);
+                return None;
+            };
+            let is_alike = |&(last, _): &(usize, u32)| {
+                keys.iter()
+                    .flatten()
+                    .all(|key| cell(key, row) == cell(key, last))
+            };
+            let track = last
+                .filter(is_alike)
+                .map_or_else(|| self.track(recorder, &keys, row), |(_, track)| track);
+            last = Some((row, track));
+            let name = match text(&names, row) {
+                [] => default_name,
+                name => recorder.name(name, position),
+            };
+            let category = categories
+                .as_ref()
+                .map_or(NONE, |_| recorder.category(text(&categories, row)));
+            Some(Head {
+                track,
+                name,
+                category,
+                ts,
+                position,
+            })
+        };
+        Ok(self.positions.iter().enumerate().map(head).collect())
+    }
+
+    /// `keys` are the feed, the feedlet and what names it.
+    fn track(&self, recorder: &mut Recorder, keys: &[Option<BinaryViewArray>], row: usize) -> u32 {
+        let Layout {
+            template,
+            default_name,
+            shape,
+            ..
+        } = self.layout;
+        let (feed, number) = (text(&keys[0], row), text(&keys[1], row));
+        let is_own = feed.is_empty() || feed == template.feed.as_bytes();
+        let words = || {
+            keys[2..]
+                .iter()
+                .map(|key| text(key, row))
+                .filter(|word| !word.is_empty())
+        };
+        let index = decimal(number, 0)
+            .filter(|_| is_own)
+            .and_then(|index| usize::try_from(index).ok());
+        let original = index.and_then(|index| template.feedlets.get(index));
+        if let (Some(index), Some(original)) = (index, original)
+            && words().all(|word| word == original.name.as_bytes())
+        {
+            return recorder.track(Track::Described(index as u64));
+        }
+        let id = keys.iter().fold(0, |id, key| {
+            XxHash3_64::oneshot_with_seed(id, text(key, row))
+        });
+        recorder.directory.feedlets.entry(id).or_insert_with(|| {
+            let name = match (words().collect::<Vec<_>>().join(&b' '), number) {
+                (name, _) if !name.is_empty() => lossy(&name).into(),
+                (_, []) => default_name.clone(),
+                _ => format!("feedlet {}", lossy(number)),
+            };
+            let kind = if let Shape::Samples { .. } = shape {
+                "counter"
+            } else {
+                "thread"
+            };
+            let process = (!is_own).then(|| lossy(feed).into());
+            let made = Feedlet {
+                kind: kind.into(),
+                process,
+                ..Feedlet::default()
+            };
+            Feedlet {
+                name,
+                ..original.cloned().unwrap_or(made)
+            }
+        });
+        recorder.track(Track::Described(id))
+    }
+
+    fn samples(
+        &self,
+        recorder: &mut Recorder,
+        heads: &[Option<Head>],
+        value: Option<usize>,
+        others: &[usize],
+        notes: &[usize],
+    ) -> Result<()> {
+        let layout = self.layout;
+        let names = self.texts(layout.name)?;
+        let is_keyed = !layout.thread.is_empty() || layout.feedlet.is_some();
+        let rows = || {
+            heads
+                .iter()
+                .enumerate()
+                .filter_map(|(row, head)| Some((row, (*head)?)))
+        };
+        // A series with nothing else to tell it by is a feedlet of its own.
+        let series = |recorder: &mut Recorder, row: usize, head: Head, header: &[u8]| {
+            let name = match (text(&names, row), header) {
+                ([], []) => layout.default_name.as_bytes(),
+                ([], name) | (name, []) => name,
+                (name, header) => &[name, header].join(&b' '),
+            };
+            let track = if is_keyed || layout.feed.is_some() {
+                head.track
+            } else {
+                recorder.track(Track::counter(name))
+            };
+            (track, recorder.name(name, head.position))
+        };
+        for &column in value.iter().chain(others) {
+            let header = if Some(column) == value {
+                ""
+            } else {
+                &layout.headers[column]
+            };
+            let refuse = |row: usize| recorder.note(Oddity::INVALID_COUNTER, self.positions[row]);
+            let values = cells::numbers(&self.columns[column], layout.decimal, refuse)?;
+            let mut last = ((NONE, NONE), (NONE, NONE));
+            for (row, head) in rows() {
+                let Some(value) = cell(&values, row) else {
+                    continue;
+                };
+                if last.0 != (head.track, head.name) {
+                    last = (
+                        (head.track, head.name),
+                        series(recorder, row, head, header.as_bytes()),
+                    );
+                }
+                let (track, name) = last.1;
+                recorder.sample(
+                    Head {
+                        track,
+                        name,
+                        ..head
+                    },
+                    value,
+                );
+            }
+        }
+        let mut args = Args::default();
+        let mut note =
+            |recorder: &mut Recorder, head: Head, header: &[u8], write: &dyn Fn(&mut Args)| {
+                args.clear();
+                write(args.key("text"));
+                let name = recorder.name(header, head.position);
+                recorder.event(Head { name, ..head }, args.finish());
+            };
+        for &column in notes {
+            let cells = self.texts(Some(column))?;
+            for (row, head) in rows().filter(|&(row, _)| !is_missing(text(&cells, row))) {
+                note(recorder, head, layout.headers[column].as_bytes(), &|args| {
+                    args.text(text(&cells, row))
+                });
+            }
+        }
+        if let objects @ Some(_) = self.texts(layout.args)? {
+            for (row, head) in rows() {
+                for (key, member) in
+                    members(text(&objects, row)).filter(|(_, member)| member != b"null")
+                {
+                    let header = key.to_text();
+                    let Some(value) = parse_float(member) else {
+                        note(recorder, head, header.as_bytes(), &|args| args.raw(member));
+                        continue;
+                    };
+                    let (track, name) = series(recorder, row, head, header.as_bytes());
+                    recorder.sample(
+                        Head {
+                            track,
+                            name,
+                            ..head
+                        },
+                        value,
+                    );
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The column `args`, and the columns that join it.
+struct RowArgs<'a> {
+    own: Option<BinaryViewArray>,
+    extras: Vec<(&'a str, Extra)>,
+    args: Args,
+    compact: Vec<u8>,
+    merged: Vec<u8>,
+}
+
+enum Extra {
+    Text(BinaryViewArray),
+    Spelled(BinaryViewArray, Decimal),
+    Integers(Int64Array),
+    Floats(ArrayRef),
+    Json(BinaryViewArray),
+}
+
+impl Extra {
+    fn new(column: &ArrayRef, numbers: Option<Decimal>) -> Result<Self> {
+        let unfit = |error| Error::invalid(error, "cast the column to text, or leave it out");
+        Ok(match (column.data_type(), numbers) {
+            (kind, Some(mark)) if cells::is_text(kind) => {
+                Self::Spelled(cells::texts(column)?, mark)
+            }
+            (kind, _) if cells::is_text(kind) => Self::Text(cells::texts(column)?),
+            (DataType::Int64, _) => Self::Integers(column.as_primitive::<Int64Type>().clone()),
+            (kind, _) if kind.is_floating() => {
+                Self::Floats(cast(column, &DataType::Float64).map_err(unfit)?)
+            }
+            (kind, _) => {
+                let (field, options) = (
+                    Arc::new(Field::new("", kind.clone(), true)),
+                    EncoderOptions::default(),
+                );
+                let mut encoder = make_encoder(&field, column, &options).map_err(unfit)?;
+                let encode = |row| {
+                    let mut json = Vec::new();
+                    (!encoder.is_null(row)).then(|| encoder.encode(row, &mut json))?;
+                    Some(json)
+                };
+                Self::Json((0..column.len()).map(encode).collect())
+            }
+        })
+    }
+
+    /// `None` if the cell is NULL.
+    #[inline]
+    fn write(&self, key: &str, row: usize, args: &mut Args) -> Option<()> {
+        match self {
+            Self::Text(column) => cell(column, row).map(|text| args.key(key).text(text)),
+            Self::Json(column) => cell(column, row).map(|json| args.key(key).raw(json)),
+            Self::Integers(column) => cell(column, row).map(|value| args.key(key).integer(value)),
+            Self::Floats(column) => cell(column.as_primitive::<Float64Type>(), row)
+                .map(|value| args.key(key).float(value)),
+            Self::Spelled(column, mark) => {
+                let text = cell(column, row).filter(|text| !is_missing(text))?;
+                match &*mark.plain(text) {
+                    plain if crate::text::is_json_number(plain) => args.key(key).raw(plain),
+                    _ => args.key(key).text(text),
+                }
+                Some(())
+            }
+        }
+    }
+}
+
+impl<'a> RowArgs<'a> {
+    fn new(batch: &Batch<'a>) -> Result<Self> {
+        let layout = batch.layout;
+        let extra = |&(column, holds_numbers): &(usize, bool)| {
+            let extra = Extra::new(
+                &batch.columns[column],
+                holds_numbers.then_some(layout.decimal),
+            )?;
+            Ok((&*layout.headers[column], extra))
+        };
+        let own = layout
+            .args
+            .map(|column| match Extra::new(&batch.columns[column], None)? {
+                Extra::Text(json) | Extra::Json(json) => Ok(json),
+                _ => cells::texts(&batch.columns[column]),
+            });
+        Ok(Self {
+            own: own.transpose()?,
+            extras: layout.extras.iter().map(extra).collect::<Result<_>>()?,
+            args: Args::default(),
+            compact: Vec::new(),
+            merged: Vec::new(),
+        })
+    }
+
+    /// An `args` that is no JSON object is kept as the member `args`.
+    fn of(&mut self, row: usize) -> &[u8] {
+        self.args.clear();
+        self.compact.clear();
+        let own = text(&self.own, row);
+        if !own.is_empty() {
+            let mut scanner = Scanner::new(own, 0);
+            let is_object = scanner.peek() == Ok(b'{')
+                && scanner.copy_value(&mut self.compact).is_ok()
+                && scanner.peek().is_err();
+            if !is_object {
+                self.compact.clear();
+                self.args.key("args").text(own);
+            }
+        }
+        for (key, extra) in &self.extras {
+            extra.write(key, row, &mut self.args);
+        }
+        match (&self.compact[..], self.args.finish()) {
+            (args, []) | ([], args) => args,
+            (under, over) => {
+                self.merged.clear();
+                merge_objects(under, over, &mut self.merged);
+                &self.merged
+            }
+        }
+    }
+}
