@@ -18,7 +18,7 @@ use tine_figures::Scene;
 use crate::catalog::{Catalog, DATABASE, SCHEMA, Temporary};
 use crate::planning::{Planning, query_statement};
 use crate::sql::{bare_name, constant_text, parse_query};
-use crate::{Command, Copy, Engine, Error, ErrorKind, Figure, Result, Statement, feeds};
+use crate::{Command, Copy, Engine, Error, ErrorKind, Figure, Landing, Result, Statement, feeds};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Access {
@@ -197,8 +197,16 @@ impl Session {
                     planning.plan_read(query_statement(query.clone())).await?,
                     parameters,
                 )?;
-                let _ = (name, replace, plan);
-                return Err(unsupported(&statement.text));
+                let landing = Landing {
+                    feed: name.clone(),
+                    source: statement.text.clone(),
+                    replace: *replace,
+                    ..Landing::default()
+                };
+                self.engine
+                    .create_feed(landing, planning.run(plan).await?)
+                    .await?;
+                "CREATE FEED".into()
             }
             Command::AlterFeed { name, change } => {
                 store
