@@ -224,6 +224,11 @@ fn states(totals: impl Iterator<Item = Total> + Clone) -> Vec<ArrayRef> {
     ]
 }
 
+/// The states of `sum` or `avg` of integers that have reached these sums and counts.
+pub(crate) fn sum_states(totals: impl Iterator<Item = (i128, u64)> + Clone) -> Vec<ArrayRef> {
+    states(totals.map(|(sum, count)| Total { sum, count }))
+}
+
 fn read_states(states: &[ArrayRef]) -> impl Iterator<Item = (i128, u64)> {
     let (sums, counts) = (
         states[0].as_primitive::<Decimal128Type>(),

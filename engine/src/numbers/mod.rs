@@ -17,6 +17,7 @@ use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 
 pub(crate) use checked::{CheckConstantArithmetic, check_arithmetic, check_plan_arithmetic};
+pub(crate) use exact_sum::sum_states;
 pub(crate) use operands::{MatchOperands, PostgresTypes};
 
 pub(crate) fn register_functions(registry: &mut dyn FunctionRegistry) -> Result<()> {

@@ -1,20 +1,20 @@
 //! The first phase of a `GROUP BY` straight over a trace table.
 //!
 //! It stands for DataFusion's partial aggregate and uses the same accumulators, but has the scan
-//! leave text keys interned and finds groups by [`assign_groups`]. It holds a bounded number of
+//! leave text keys interned and finds groups by their [`Codes`]. It holds a bounded number of
 //! groups; the final phase, which can spill, merges what it lets go.
 
 use std::fmt;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, RecordBatch};
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{Int64Type, SchemaRef};
 use datafusion::common::Result;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::execution::memory_pool::MemoryConsumer;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::logical_expr::{EmitTo, GroupsAccumulator};
+use datafusion::logical_expr::{ColumnarValue, EmitTo, GroupsAccumulator};
 use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::utils::collect_columns;
@@ -29,10 +29,12 @@ use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, PlanProperties,
 };
 use futures::StreamExt;
-use itertools::Itertools;
+use itertools::{Itertools, izip};
 
+use super::code_totals::{Additive, CodeTotals};
 use super::exec::TraceScanExec;
-use super::group_codes::assign_groups;
+use super::group_codes::Codes;
+use super::text::expand;
 
 /// More would leave the final phase less to merge, and fall out of the CPU's cache.
 const MOST_GROUPS: usize = 1 << 16;
@@ -137,13 +139,70 @@ impl TraceAggregateExec {
         })
     }
 
+    /// Does the counts and sums, and returns which aggregates those are. For the sake of any
+    /// others it finds each row's group.
+    fn update_by_codes(
+        &self,
+        groups: &mut Groups,
+        batch: &RecordBatch,
+        keys: &[ArrayRef],
+        codes: &Codes,
+    ) -> Result<Vec<bool>> {
+        let (mut additive, mut totals) = (Vec::new(), Vec::new());
+        for (index, (aggregate, filter)) in self.aggregates.iter().enumerate() {
+            let Some(kind) = Additive::of(aggregate).filter(|_| filter.is_none()) else {
+                continue;
+            };
+            match (kind, &aggregate.expressions()[0].evaluate(batch)?) {
+                (_, ColumnarValue::Array(values)) if values.logical_null_count() > 0 => {}
+                (_, ColumnarValue::Scalar(value)) if value.is_null() => {}
+                (Additive::Count, _) => additive.push((index, kind, 0)),
+                (_, ColumnarValue::Array(values))
+                    if let Some(values) = values.as_primitive_opt::<Int64Type>() =>
+                {
+                    additive.push((index, kind, totals.len()));
+                    totals.push(CodeTotals::new(
+                        &codes.of_rows,
+                        codes.count,
+                        Some(values.values()),
+                    ));
+                }
+                _ => {}
+            }
+        }
+        if totals.is_empty() {
+            totals.push(CodeTotals::new(&codes.of_rows, codes.count, None));
+        }
+        let used = totals[0].used_codes();
+        let found = codes.groups(keys, &used, groups.keys.as_mut())?;
+        let mut is_done = vec![false; self.aggregates.len()];
+        for (index, kind, own) in additive {
+            groups.accumulators[index].merge_batch(
+                &totals[own].states(kind, &used),
+                &found,
+                groups.keys.len(),
+            )?;
+            is_done[index] = true;
+        }
+        if is_done.contains(&false) {
+            codes.spread(&used, &found, &mut groups.row_groups);
+        }
+        Ok(is_done)
+    }
+
     fn update(&self, groups: &mut Groups, batch: &RecordBatch) -> Result<()> {
         let evaluate = |expr: &Expression| expr.evaluate(batch)?.into_array(batch.num_rows());
         let keys: Vec<_> = self.keys.iter().map(evaluate).try_collect()?;
-        assign_groups(&keys, groups.keys.as_mut(), &mut groups.row_groups)?;
-        for ((aggregate, filter), accumulator) in
-            self.aggregates.iter().zip(&mut groups.accumulators)
-        {
+        let is_done = match Codes::of(&keys) {
+            Some(codes) => self.update_by_codes(groups, batch, &keys, &codes)?,
+            None => {
+                let keys: Vec<_> = keys.iter().map(expand).try_collect()?;
+                groups.keys.intern(&keys, &mut groups.row_groups)?;
+                vec![false; self.aggregates.len()]
+            }
+        };
+        let all = izip!(&self.aggregates, &mut groups.accumulators, is_done);
+        for ((aggregate, filter), accumulator, _) in all.filter(|(.., is_done)| !is_done) {
             let filter = filter.as_ref().map(evaluate).transpose()?;
             let filter = filter.as_ref().map(|filter| filter.as_boolean());
             // An argument must not fail on rows that its FILTER leaves out.

@@ -38,7 +38,7 @@ use super::read::{BlockReader, ScanBlock};
 const LEAST_BLOCKS_PER_PARTITION: usize = 16;
 
 /// How many blocks a partition fetches at once.
-const READ_AHEAD: usize = 4;
+const READ_AHEAD: usize = 8;
 
 #[derive(Clone, Debug)]
 pub(crate) struct TraceScanExec {

@@ -13,54 +13,73 @@ use datafusion::common::Result;
 use datafusion::physical_plan::aggregates::group_values::GroupValues;
 use itertools::Itertools;
 
-use super::read::expand;
+use super::text::{as_views, expand};
 
 /// Past this many codes, their table costs more than hashing the rows would.
 const MOST_CODES: usize = 1 << 16;
 
-struct Codes<'a> {
-    of_rows: Cow<'a, [u32]>,
-    count: usize,
+pub(super) struct Codes<'a> {
+    pub of_rows: Cow<'a, [u32]>,
+    pub count: usize,
 }
 
-/// Sets `row_groups` to the group of each row of `keys`, adding the groups that are new.
-pub(super) fn assign_groups(
-    keys: &[ArrayRef],
-    groups: &mut dyn GroupValues,
-    row_groups: &mut Vec<usize>,
-) -> Result<()> {
-    let Some(codes) = keys
-        .iter()
-        .map(column_codes)
-        .reduce(|a, b| combine(a?, b?))
-        .flatten()
-    else {
-        return groups.intern(
-            &keys.iter().map(expand).collect::<Result<Vec<_>>>()?,
-            row_groups,
-        );
-    };
-    let mut example_row = vec![u32::MAX; codes.count];
-    for (row, &code) in codes.of_rows.iter().enumerate() {
-        example_row[code as usize] = row as u32;
+impl<'a> Codes<'a> {
+    /// `None` if the keys vary too widely.
+    pub fn of(keys: &'a [ArrayRef]) -> Option<Self> {
+        keys.iter()
+            .map(column_codes)
+            .reduce(|a, b| combine(a?, b?))?
     }
-    let used = || example_row.iter().positions(|&row| row != u32::MAX);
-    let examples = UInt32Array::from_iter_values(used().map(|code| example_row[code]));
-    let example_keys = keys.iter().map(|key| expand(&take(key, &examples, None)?));
-    groups.intern(&example_keys.collect::<Result<Vec<_>>>()?, row_groups)?;
 
-    let mut group_of_code = vec![0; codes.count];
-    for (code, &group) in used().zip(row_groups.iter()) {
-        group_of_code[code] = group;
+    /// The group of each of the `used` codes, after adding the groups that are new.
+    pub fn groups(
+        &self,
+        keys: &[ArrayRef],
+        used: &[u32],
+        groups: &mut dyn GroupValues,
+    ) -> Result<Vec<usize>> {
+        let examples = match keys {
+            [only]
+                if let Some(interned) = only.as_any_dictionary_opt()
+                    && only.null_count() == 0 =>
+            {
+                vec![as_views(&take(
+                    interned.values(),
+                    &UInt32Array::from(used.to_vec()),
+                    None,
+                )?)?]
+            }
+            _ => {
+                let mut example_row = vec![0; self.count];
+                for (row, &code) in self.of_rows.iter().enumerate() {
+                    example_row[code as usize] = row as u32;
+                }
+                let rows = UInt32Array::from_iter_values(
+                    used.iter().map(|&code| example_row[code as usize]),
+                );
+                keys.iter()
+                    .map(|key| expand(&take(key, &rows, None)?))
+                    .try_collect()?
+            }
+        };
+        let mut found = Vec::new();
+        groups.intern(&examples, &mut found)?;
+        Ok(found)
     }
-    row_groups.clear();
-    row_groups.extend(
-        codes
-            .of_rows
-            .iter()
-            .map(|&code| group_of_code[code as usize]),
-    );
-    Ok(())
+
+    /// Sets `row_groups` to the group of each row, given that of each of the `used` codes.
+    pub fn spread(&self, used: &[u32], groups: &[usize], row_groups: &mut Vec<usize>) {
+        let mut group_of_code = vec![0; self.count];
+        for (&code, &group) in used.iter().zip(groups) {
+            group_of_code[code as usize] = group;
+        }
+        row_groups.clear();
+        row_groups.extend(
+            self.of_rows
+                .iter()
+                .map(|&code| group_of_code[code as usize]),
+        );
+    }
 }
 
 fn combine<'a>(major: Codes<'a>, minor: Codes<'a>) -> Option<Codes<'a>> {
@@ -151,7 +170,13 @@ mod tests {
             for rows in &batches {
                 let names: DictionaryArray<Int32Type> = rows.iter().map(|row| row.0.as_deref()).collect();
                 let numbers: Int64Array = rows.iter().map(|row| row.1).collect();
-                assign_groups(&[Arc::new(names), Arc::new(numbers)], groups.as_mut(), &mut row_groups).unwrap();
+                let keys: [ArrayRef; 2] = [Arc::new(names), Arc::new(numbers)];
+                if let Some(codes) = Codes::of(&keys) {
+                    let used = codes.of_rows.iter().copied().unique().collect_vec();
+                    codes.spread(&used, &codes.groups(&keys, &used, groups.as_mut()).unwrap(), &mut row_groups);
+                } else {
+                    groups.intern(&keys.map(|key| expand(&key).unwrap()), &mut row_groups).unwrap();
+                }
                 found.extend(row_groups.iter().copied());
             }
             let keys = batches.concat();

@@ -2,12 +2,14 @@
 
 mod aggregate;
 mod arguments;
+mod code_totals;
 mod exec;
 mod group_codes;
 mod merge;
 mod prune;
 mod read;
 mod table;
+mod text;
 
 pub(crate) use aggregate::AggregateOnCodes;
 pub(crate) use table::{TraceTable, is_row_predicate, matching_feeds};

@@ -14,7 +14,8 @@ use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{BinaryExpr, Expr, Operator};
 use tine_store::{Block, NameSet};
 
-use super::read::{FeedScan, Predicate, repeated_text};
+use super::read::{FeedScan, Predicate};
+use super::text::repeated_text;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Verdict {

@@ -10,7 +10,7 @@ use arrow::array::{
     RecordBatchOptions, StringViewArray,
 };
 use arrow::buffer::BooleanBuffer;
-use arrow::compute::{FilterBuilder, cast, prep_null_mask_filter, take};
+use arrow::compute::{FilterBuilder, cast, prep_null_mask_filter};
 use arrow::datatypes::{
     DataType, Int32Type, Int64Type, Schema, SchemaRef, TimestampNanosecondType,
 };
@@ -24,6 +24,7 @@ use tine_schema::Table;
 use tine_store::{Block, FeedEntry, Manifest, Store, StoredTable};
 
 use super::arguments::Needles;
+use super::text::{Repeats, as_views, expand, repeated_text, rows_passing};
 use crate::error::in_feed;
 use crate::numbers::check_arithmetic;
 
@@ -150,11 +151,7 @@ impl Predicate {
                 None,
             )
         {
-            let passes: Vec<bool> = passes.iter().collect();
-            let keys = interned.keys().values();
-            return Ok(narrow(BooleanBuffer::collect_bool(rows, |row| {
-                passes[keys[row] as usize]
-            })));
+            return Ok(narrow(rows_passing(interned.keys().values(), &passes)));
         }
         let columns = columns.iter().map(expand).collect::<Result<Vec<_>>>()?;
         let candidates = match (&self.needles, self.schema.index_of("args")) {
@@ -191,6 +188,8 @@ pub(super) struct BlockReader {
     pub columns: Vec<usize>,
     /// Text is left interned in the fields that have a dictionary type.
     pub schema: SchemaRef,
+    /// For each column of the SQL table.
+    repeats: Arc<[Repeats]>,
 }
 
 impl BlockReader {
@@ -204,6 +203,12 @@ impl BlockReader {
             store,
             table,
             predicates: predicates.into(),
+            repeats: table
+                .schema()
+                .fields()
+                .iter()
+                .map(|_| Repeats::default())
+                .collect(),
             schema: Arc::new(table.schema().project(&columns)?),
             columns,
         })
@@ -279,8 +284,8 @@ impl BlockReader {
             .zip(self.schema.fields())
             .map(|(&column, field)| match field.data_type() {
                 DataType::Dictionary(..) => Ok(self.derive(block, column, &loaded, rows)),
-                _ if column == FEED => Ok(repeated_text(&block.feed.entry.name, rows)),
-                _ => expand(&self.derive(block, column, &loaded, rows)),
+                _ if column == FEED => Ok(self.repeats[FEED].of(&block.feed.entry.name, rows)),
+                _ => self.repeats[column].expand(&self.derive(block, column, &loaded, rows)),
             });
         batch_of(Arc::clone(&self.schema), columns.try_collect()?, rows)
     }
@@ -408,26 +413,4 @@ pub(super) fn batch_of(
     Ok(RecordBatch::try_new_with_options(
         schema, columns, &options,
     )?)
-}
-
-pub(super) fn repeated_text(text: &str, rows: usize) -> ArrayRef {
-    let (view, buffers, _) = StringViewArray::from_iter_values([text]).into_parts();
-    // SAFETY: every view is a copy of a valid one into the same buffers.
-    Arc::new(unsafe { StringViewArray::new_unchecked(vec![view[0]; rows].into(), buffers, None) })
-}
-
-fn as_views(text: &ArrayRef) -> Result<ArrayRef> {
-    Ok(cast(text, &DataType::Utf8View)?)
-}
-
-/// Interned text as plain text; anything else as it is.
-pub(super) fn expand(column: &ArrayRef) -> Result<ArrayRef> {
-    match column.as_dictionary_opt::<Int32Type>() {
-        Some(interned) if interned.values().is_empty() => Ok(arrow::array::new_null_array(
-            &DataType::Utf8View,
-            column.len(),
-        )),
-        Some(interned) => Ok(take(&as_views(interned.values())?, interned.keys(), None)?),
-        None => Ok(Arc::clone(column)),
-    }
 }

@@ -15,7 +15,7 @@ use super::{Parameters, Residual};
 use crate::kernels::overlap::{Pairs, Position, Run, Search, seek};
 use crate::kernels::pair::{Events, Pairing};
 use crate::kernels::snip::Cuts;
-use crate::kernels::{Column, Output, length};
+use crate::kernels::{Column, Output, length, step_over};
 use crate::plan::spec::{JoinKind, JoinOperation, Source};
 
 /// Results, as a probing row each, perhaps an indexed row, and computed columns.
@@ -343,12 +343,20 @@ impl<'a> Lookup<'a> {
     fn asof(&self, progress: &Progress) -> Found {
         let (ts, samples) = (&self.probing.ts[..], &self.indexed.side.ts[..]);
         let mut found = Found::default();
+        found.probing.reserve(ts.len());
+        found.indexed.values.reserve(ts.len());
         let (mut untimed, mut after) = (0, 0);
         for run in &self.runs {
             (untimed..run.probing.start).for_each(|row| found.push(row, None));
             untimed = run.probing.end;
+            let own = &samples[..run.indexed.end];
+            let mut previous = i64::MAX;
             for row in run.probing.clone().filter(|&row| !progress.open[row]) {
-                after = seek(samples, &run.indexed, after, |sample| sample <= ts[row]);
+                let (now, is_earlier) = (ts[row], |sample| sample <= ts[row]);
+                after = match now > std::mem::replace(&mut previous, now) {
+                    true => step_over(own, after, is_earlier),
+                    false => seek(own, &run.indexed, after, is_earlier),
+                };
                 found.push(row, (after > run.indexed.start).then(|| after - 1));
             }
         }

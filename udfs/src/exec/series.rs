@@ -66,6 +66,15 @@ pub(super) fn run(
     .boxed()
 }
 
+/// Copies in short pieces. For long ones glibc uses `rep movsb`, which on AMD's processors is
+/// several times slower when the two places differ by just over whole pages, as they do here.
+fn append<T: Copy>(column: &mut Vec<T>, rows: &[T]) {
+    column.reserve(rows.len());
+    for piece in rows.chunks(2048 / size_of::<T>()) {
+        column.extend_from_slice(piece);
+    }
+}
+
 enum Step {
     /// A group begins, with this row of the heads.
     Begin(usize),
@@ -237,9 +246,7 @@ impl<'a> Driver<'a> {
         if let Some(value) = layout.value {
             let values = latest.column(value).as_primitive::<Float64Type>();
             if values.null_count() == 0 && !rows.is_empty() {
-                series
-                    .value
-                    .extend_from_slice(&values.values()[rows.clone()]);
+                append(&mut series.value, &values.values()[rows.clone()]);
                 series.present.resize(series.value.len(), true);
                 (self.in_force, series.last_sample_ts) =
                     (Some(values.value(rows.end - 1)), ts[rows.end - 1]);
@@ -262,9 +269,9 @@ impl<'a> Driver<'a> {
             let end = latest
                 .column(layout.end.unwrap_or(layout.ts))
                 .as_primitive::<Int64Type>();
-            series.end.extend_from_slice(&end.values()[rows.clone()]);
+            append(&mut series.end, &end.values()[rows.clone()]);
         }
-        series.ts.extend_from_slice(&ts[rows]);
+        append(&mut series.ts, &ts[rows]);
     }
 
     /// Returns whether the kernel may have more to write once its output is taken.

@@ -20,7 +20,10 @@ impl Derivative {
         let (ts, value) = (&series.ts[rows.clone()], &series.value[rows.clone()]);
         let plain = ts.len() > 2
             && ts[ts.len() - 1].checked_sub(ts[0]).is_some()
-            && ts.is_sorted_by(|a, b| a < b)
+            && ts
+                .windows(2)
+                .fold(0, |signs, step| signs | (step[1] - step[0] - 1))
+                >= 0
             && series.present[rows].iter().fold(true, |all, &p| all & p);
         if plain {
             let steps = ts[..ts.len() - 1].windows(2).zip(value.windows(2));
@@ -100,9 +103,19 @@ pub struct Spans;
 
 impl Kernel for Spans {
     fn advance(&mut self, series: &mut Series, out: &mut Output) -> Outcome {
-        for step in series.ts.windows(2) {
-            let dur = length(step[0], step[1])?;
-            out.integers[0].push_option((dur > 0).then_some(dur));
+        let (ts, durs) = (&series.ts[..], &mut out.integers[0]);
+        let written = durs.values.len();
+        durs.values
+            .extend(ts.windows(2).map(|step| step[1].wrapping_sub(step[0])));
+        // Ties and overflows are rare, so they are looked for in a pass that vectorises.
+        let signs = durs.values[written..]
+            .iter()
+            .fold(0, |signs, dur| signs | dur | dur.wrapping_sub(1));
+        if signs < 0 {
+            for (row, step) in ts.windows(2).enumerate() {
+                durs.nulls
+                    .extend((length(step[0], step[1])? == 0).then_some(written + row));
+            }
         }
         let mut done = series.ts.len().saturating_sub(1);
         if series.closed && !series.ts.is_empty() {

@@ -8,7 +8,7 @@
 use std::sync::LazyLock;
 
 use super::sliding::SlidingSum;
-use super::{Kernel, Outcome, Output, Series, elapsed};
+use super::{Kernel, Outcome, Output, Series, elapsed, step_over};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Shape {
@@ -297,8 +297,8 @@ impl Kernel for OfSamples {
             if end == ts.len() && !series.closed {
                 break;
             }
-            while now.wrapping_sub(ts[start]).cast_unsigned() >= self.width {
-                start += 1;
+            if let Some(latest_gone) = now.checked_sub_unsigned(self.width) {
+                start = step_over(ts, start, |ts| ts <= latest_gone);
             }
             let [sum, count] = self.sum_and_count.sum(start..end, |row| {
                 if present[row] {

@@ -40,6 +40,28 @@ impl Cell {
         }
     }
 
+    /// Takes in the leading samples that give way to another before `end`, and returns how many.
+    /// It stops at a tie or a NaN, so that its loop is short.
+    fn include_whole(&mut self, ts: &[i64], values: &[f64], end: i64) -> usize {
+        let (mut rows, mut area, mut min, mut max) =
+            (0, self.area, f64::INFINITY, f64::NEG_INFINITY);
+        for (step, &value) in ts.windows(2).zip(values) {
+            if step[1] >= end || step[1] == step[0] || value.is_nan() {
+                break;
+            }
+            area += value * (step[1] - step[0]) as f64;
+            min = if value < min { value } else { min };
+            max = if value > max { value } else { max };
+            rows += 1;
+        }
+        if rows > 0 {
+            (self.area, self.covered) = (area, self.covered + elapsed(ts[0], ts[rows]));
+            self.include(min);
+            self.include(max);
+        }
+        rows
+    }
+
     fn write(&self, out: &mut Output) {
         let only_the_last_sample = self.covered == 0.0;
         let mean = if only_the_last_sample {
@@ -73,7 +95,12 @@ impl Kernel for Resample {
                     none.insert(Cell::at(start.ok_or(OutOfRange { near_ts: ts })?))
                 }
             };
-            let value = series.value[self.next];
+            let cell_end = cell.start.checked_add(self.step);
+            if let Some(end) = cell_end.filter(|_| ts >= cell.start) {
+                self.next +=
+                    cell.include_whole(&series.ts[self.next..], &series.value[self.next..], end);
+            }
+            let (ts, value) = (series.ts[self.next], series.value[self.next]);
             let Some(&until) = series.ts.get(self.next + 1) else {
                 if series.closed {
                     cell.include(value);
@@ -82,7 +109,6 @@ impl Kernel for Resample {
                 }
                 break;
             };
-            let cell_end = cell.start.checked_add(self.step);
             let (from, to) = (ts.max(cell.start), cell_end.map_or(until, |e| e.min(until)));
             if from < to {
                 cell.include(value);

@@ -117,7 +117,9 @@ impl<T: Default> Column<T> {
 
     /// Removes the first `rows` and returns them.
     pub fn take_front(&mut self, rows: usize) -> Self {
-        let values = self.values.split_off(rows.min(self.values.len()));
+        // As many rows again are likely to follow.
+        let mut values = Vec::with_capacity(self.values.len().next_multiple_of(1024));
+        values.extend(self.values.drain(rows.min(self.values.len())..));
         let mut nulls = self
             .nulls
             .split_off(self.nulls.partition_point(|&row| row < rows));
@@ -174,6 +176,21 @@ impl Output {
 #[inline]
 pub fn length(ts: i64, end: i64) -> Result<i64, OutOfRange> {
     end.checked_sub(ts).ok_or(OutOfRange { near_ts: ts })
+}
+
+/// The first row from `row` on that is not `before`, for when that is a few rows away. They are
+/// counted and not tested in turn, since the processor cannot guess how many there are.
+#[inline]
+pub fn step_over(keys: &[i64], mut row: usize, before: impl Fn(i64) -> bool) -> usize {
+    const AT_ONCE: usize = 4;
+    if let Some(next) = keys[row..].first_chunk::<AT_ONCE>() {
+        let passed: usize = next.iter().map(|&key| usize::from(before(key))).sum();
+        row += passed;
+        if passed < AT_ONCE {
+            return row;
+        }
+    }
+    overlap::seek(keys, &(row..keys.len()), row, before)
 }
 
 /// `to - from`. Only the difference becomes a float, so nanoseconds at today's epoch survive.

@@ -39,11 +39,11 @@ impl<const N: usize> SlidingSum<N> {
     pub fn sum(&mut self, rows: Range<usize>, term: impl Fn(usize) -> [f64; N]) -> [f64; N] {
         if self.starts_afresh(rows.start) {
             let mut total = [0.0; N];
-            self.before_pivot.clear();
-            self.before_pivot.extend(rows.clone().rev().map(|row| {
+            self.before_pivot.resize(rows.len(), total);
+            for (sum, row) in self.before_pivot.iter_mut().zip(rows.clone().rev()) {
                 total = add(total, term(row));
-                total
-            }));
+                *sum = total;
+            }
             (self.pivot, self.end, self.since_pivot) = (rows.end, rows.end, [0.0; N]);
         }
         while self.end < rows.end {

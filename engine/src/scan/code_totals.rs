@@ -1,0 +1,101 @@
+//! Counts and sums a block's rows by their codes in one pass, ahead of the accumulators.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, Int64Array};
+use arrow::datatypes::DataType;
+use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
+
+use crate::numbers::sum_states;
+
+/// A row adds 1 above this bit and its value below, so that one addition does both.
+const COUNT_SHIFT: u32 = 96;
+
+/// An aggregate whose state follows from a count and a sum.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Additive {
+    Count,
+    SumOrMean,
+}
+
+impl Additive {
+    pub fn of(aggregate: &AggregateFunctionExpr) -> Option<Self> {
+        let is_exact = matches!(aggregate.field().data_type(), DataType::Decimal128(..));
+        match aggregate.fun().name() {
+            _ if aggregate.is_distinct() || aggregate.expressions().len() != 1 => None,
+            "count" => Some(Self::Count),
+            "sum" | "avg" if is_exact => Some(Self::SumOrMean),
+            _ => None,
+        }
+    }
+}
+
+pub(super) struct CodeTotals(Vec<i128>);
+
+impl CodeTotals {
+    /// There are fewer than 2^31 rows, so a sum stays below the count. Without `values` it is 0.
+    pub fn new(codes: &[u32], count: usize, values: Option<&[i64]>) -> Self {
+        let mut totals = vec![0_i128; count];
+        let mut add =
+            |code: u32, value: i64| totals[code as usize] += (1 << COUNT_SHIFT) + i128::from(value);
+        match values {
+            Some(values) => codes
+                .iter()
+                .zip(values)
+                .for_each(|(&code, &value)| add(code, value)),
+            None => codes.iter().for_each(|&code| add(code, 0)),
+        }
+        Self(totals)
+    }
+
+    pub fn used_codes(&self) -> Vec<u32> {
+        let codes = 0..self.0.len() as u32;
+        codes.filter(|&code| self.0[code as usize] != 0).collect()
+    }
+
+    /// The accumulator's state for each of these codes.
+    pub fn states(&self, aggregate: Additive, codes: &[u32]) -> Vec<ArrayRef> {
+        let parts = codes.iter().map(|&code| {
+            let both = self.0[code as usize];
+            let count = (both + (1 << (COUNT_SHIFT - 1))) >> COUNT_SHIFT;
+            (both - (count << COUNT_SHIFT), count as u64)
+        });
+        match aggregate {
+            Additive::SumOrMean => sum_states(parts),
+            Additive::Count => vec![Arc::new(Int64Array::from_iter_values(
+                parts.map(|(_, count)| count as i64),
+            ))],
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use arrow::array::AsArray;
+    use arrow::datatypes::{Decimal128Type, UInt64Type};
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn packing_loses_neither_count_nor_sum(
+            rows in vec((0..5_u32, prop_oneof![-2..3_i64, Just(i64::MIN), Just(i64::MAX)]), 0..40),
+        ) {
+            let (codes, values): (Vec<_>, Vec<_>) = rows.iter().copied().unzip();
+            let totals = CodeTotals::new(&codes, 5, Some(&values));
+            let used = totals.used_codes();
+            prop_assert_eq!(&used, &(0..5).filter(|code| codes.contains(code)).collect::<Vec<_>>());
+            let states = totals.states(Additive::SumOrMean, &used);
+            for (index, code) in used.into_iter().enumerate() {
+                let own = rows.iter().filter(|row| row.0 == code).map(|row| i128::from(row.1));
+                prop_assert_eq!(states[1].as_primitive::<UInt64Type>().value(index), own.clone().count() as u64);
+                prop_assert_eq!(states[0].as_primitive::<Decimal128Type>().value(index), own.sum::<i128>());
+            }
+        }
+    }
+}
