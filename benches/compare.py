@@ -175,14 +175,14 @@ def compare_queries(tine: Tine, jobs: list[Job], scratch: Path, repeats: int) ->
 def compare_transfers(tine: Tine, repeats: int) -> None:
     tine.load(STANDARD.trace(DATA))
     with tine.serve() as (url, _):
-        (ours, our_rows), (theirs, their_rows) = transfer.time_both(url, repeats)
-    header("Transfer", "Tine", "PostgreSQL", "Ratio", "2×")
-    is_right = agree("transfer", our_rows, their_rows)
-    times = duration(ours), duration(theirs), f"{theirs / ours:.1f}×"
-    row("a million rows to pandas", *times, verdict(is_right, theirs >= 2 * ours))
+        clients = transfer.time_both(url, repeats)
+    header("A million rows", "Tine", "PostgreSQL", "Ratio", "2×")
+    for client, ((ours, our_rows), (theirs, their_rows)) in clients.items():
+        times = duration(ours), duration(theirs), f"{theirs / ours:.1f}×"
+        row(client, *times, verdict(agree(client, our_rows, their_rows), theirs >= 2 * ours))
 
 
-def compare_sizes(tine: Tine) -> None:
+def compare_sizes(tine: Tine, repeats: int) -> None:
     """Runs the huge trace in little memory beside a tenth of it, each query in a new process."""
     tenth = replace(tine, memory=SMALL_MEMORY)
     huge = replace(tenth, store=tine.store.with_name("huge-store"))
@@ -203,7 +203,8 @@ def compare_sizes(tine: Tine) -> None:
             verdict(is_right, is_met),
         )
 
-    report("load", tenth.load(traces[0]), huge.load(traces[1]), True, GROWTH_LIMIT)
+    loads = partial(tenth.load, traces[0]), partial(huge.load, traces[1])
+    report("load", fastest(loads[0], repeats), fastest(loads[1], repeats), True, GROWTH_LIMIT)
     for job in (job for job in JOBS if job.name in CORE_FILTERS):
         try:
             large, rows = huge.sql(job.tine)
@@ -267,7 +268,7 @@ def main() -> None:
             if "transfer" in options.jobs:
                 compare_transfers(tine, options.query_repeats)
             if "memory" in options.jobs:
-                compare_sizes(tine)
+                compare_sizes(tine, options.load_repeats)
         except Failure as error:
             faults.append(str(error))
     if faults:

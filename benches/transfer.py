@@ -47,8 +47,20 @@ def postgresql() -> Iterator[str]:
             run(control, "-D", "data", "-m", "immediate", "stop")
 
 
-def time_both(tine_url: str, repeats: int) -> list[tuple[float, Rows]]:
-    """Tine's seconds and a digest of its rows, then PostgreSQL's."""
+def copied(url: str, query: str, repeats: int) -> tuple[float, Rows]:
+    """The bytes that ADBC reads, taken by a client that does nothing with them."""
+    command = ["psql", "-X", url, "-c", f"COPY ({query}) TO STDOUT (FORMAT binary)"]
+
+    def fetch() -> Rows:
+        with tempfile.TemporaryFile() as file:
+            subprocess.run(command, stdout=file, check=True)
+            return [(os.fstat(file.fileno()).st_size,)]
+
+    return measure.query(fetch, repeats)
+
+
+def time_both(tine_url: str, repeats: int) -> dict[str, list[tuple[float, Rows]]]:
+    """For each client, Tine's seconds and a digest of its rows, then PostgreSQL's."""
 
     def timed(connection: adbc.Connection, query: str) -> tuple[float, Rows]:
         def fetch() -> Rows:
@@ -68,4 +80,11 @@ def time_both(tine_url: str, repeats: int) -> list[tuple[float, Rows]]:
             source.execute(TABLE)
             target.adbc_ingest("calls", source.fetch_arrow_table())
             target.execute("VACUUM (FREEZE, ANALYZE) calls")
-        return [timed(tine, TABLE), timed(peer, "SELECT * FROM calls")]
+        calls = "SELECT * FROM calls"
+        return {
+            "ADBC to pandas": [timed(tine, TABLE), timed(peer, calls)],
+            "psql, binary COPY": [
+                copied(tine_url, TABLE, repeats),
+                copied(peer_url, calls, repeats),
+            ],
+        }
