@@ -55,7 +55,14 @@ def start_superset(stack, folder):
     program = SUPERSET / "bin/superset"
     if not program.exists():
         venv.create(SUPERSET, with_pip=True)
-        packages = ["apache-superset", "psycopg2-binary", "rich", "cachetools"]
+        # Superset leaves out two of its needs, and fails with a later flask-caching.
+        packages = [
+            "apache-superset==6.1.0",
+            "flask-caching==2.3.1",
+            "psycopg2-binary",
+            "rich",
+            "cachetools",
+        ]
         subprocess.run([SUPERSET / "bin/pip", "install", "--quiet", *packages], check=True)
     config = folder / "superset_config.py"
     config.write_text(CONFIG)
