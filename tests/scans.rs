@@ -132,6 +132,10 @@ fn shortcuts_keep_the_answer() {
                 ),
                 format!("SELECT count(*), min(ts), max(ts), max(dur) FROM {{}} WHERE {condition}"),
                 format!(
+                    "SELECT ts, dur, id + 1 FROM {{}} WHERE {condition} ORDER BY {}, feed, id LIMIT 3 OFFSET 1",
+                    ["dur DESC", "dur", "ts DESC"].choose(&mut random).unwrap()
+                ),
+                format!(
                     "SELECT ts, id, thread FROM {{}} WHERE {condition} AND id % 64 = 0 ORDER BY {order}"
                 ),
             ];
@@ -157,6 +161,9 @@ fn the_stored_order_and_statistics_are_used() {
         assert!(!plan.contains("SortExec"), "{plan}");
     }
     // The window's block, that of the interval as long as the trace, and two with small threads.
+    assert!(
+        plan("SELECT name FROM intervals ORDER BY dur DESC LIMIT 5").contains("best blocks first")
+    );
     for (condition, blocks) in [
         (
             "feed = 'big' AND ts < 25001000 AND ts + dur > 25000000",

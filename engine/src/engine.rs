@@ -23,7 +23,7 @@ use crate::catalog::{DATABASE, SCHEMA};
 use crate::figure::FigurePlanner;
 use crate::numbers::{self, CheckConstantArithmetic, MatchOperands, PostgresTypes};
 use crate::postgres::{self, SessionZone};
-use crate::scan::AggregateOnCodes;
+use crate::scan::{AggregateOnCodes, SkipBlocksBelowTop};
 use crate::window_memory::CountWindowMemory;
 use crate::{Access, Error, ErrorKind, Result, Session};
 
@@ -138,6 +138,7 @@ impl Engine {
         optimizer.insert(0, Arc::new(CheckConstantArithmetic));
         let mut physical = PhysicalOptimizer::new().rules;
         physical.insert(0, Arc::new(AggregateOnCodes));
+        physical.insert(0, Arc::new(SkipBlocksBelowTop));
         physical.push(Arc::new(CountWindowMemory));
 
         let mut builder = SessionStateBuilder::new()

@@ -33,7 +33,7 @@ use itertools::{Itertools, izip};
 
 use super::code_totals::{Additive, CodeTotals};
 use super::exec::TraceScanExec;
-use super::group_codes::Codes;
+use super::group_codes::{Codes, KnownNames};
 use super::text::expand;
 
 /// More would leave the final phase less to merge, and fall out of the CPU's cache.
@@ -136,6 +136,7 @@ impl TraceAggregateExec {
             keys: new_group_values(Arc::new(keys), &GroupOrdering::None)?,
             accumulators: accumulators.try_collect()?,
             row_groups: Vec::new(),
+            names: KnownNames::default(),
         })
     }
 
@@ -174,7 +175,9 @@ impl TraceAggregateExec {
             totals.push(CodeTotals::new(&codes.of_rows, codes.count, None));
         }
         let used = totals[0].used_codes();
-        let found = codes.groups(keys, &used, groups.keys.as_mut())?;
+        let found = groups
+            .names
+            .groups(codes, keys, &used, groups.keys.as_mut())?;
         let mut is_done = vec![false; self.aggregates.len()];
         for (index, kind, own) in additive {
             groups.accumulators[index].merge_batch(
@@ -223,6 +226,7 @@ struct Groups {
     keys: Box<dyn GroupValues>,
     accumulators: Vec<Box<dyn GroupsAccumulator>>,
     row_groups: Vec<usize>,
+    names: KnownNames,
 }
 
 impl Groups {

@@ -4,6 +4,7 @@
 //! the table's tie-break. Asked for that order, or for time order across feedlets, the scan
 //! becomes one partition that has it, so no sort is planned.
 
+use std::cmp::Reverse;
 use std::fmt;
 use std::sync::Arc;
 
@@ -33,6 +34,7 @@ use itertools::Itertools;
 
 use super::merge::{self, TimeOrder};
 use super::read::{BlockReader, ScanBlock};
+use super::top::{Best, Top};
 
 /// Below this many blocks a second thread costs more than it saves.
 const LEAST_BLOCKS_PER_PARTITION: usize = 16;
@@ -48,6 +50,7 @@ pub(crate) struct TraceScanExec {
     /// Columns that have one value in all rows.
     fixed: Vec<(String, ScalarValue)>,
     merge: Option<TimeOrder>,
+    top: Option<Top>,
     merge_budget: usize,
     threads: usize,
     properties: Arc<PlanProperties>,
@@ -84,6 +87,7 @@ impl TraceScanExec {
             stored_blocks,
             fixed,
             merge: None,
+            top: None,
             merge_budget: match session.runtime_env().memory_pool.memory_limit() {
                 MemoryLimit::Finite(bytes) => bytes / 8,
                 _ => usize::MAX,
@@ -104,6 +108,15 @@ impl TraceScanExec {
         }
     }
 
+    /// The same scan in no order, and free to leave out rows that cannot be among the top ones.
+    pub(super) fn for_top(&self, top: Top) -> Self {
+        Self {
+            properties: properties(&self.reader, &self.fixed, Vec::new(), self.partitions()),
+            top: Some(top),
+            ..self.clone()
+        }
+    }
+
     fn partitions(&self) -> usize {
         self.properties.partitioning.partition_count()
     }
@@ -115,17 +128,21 @@ impl TraceScanExec {
         })
     }
 
+    fn is_worth_a_thread(&self) -> bool {
+        self.partitions() == 1
+            && self.threads > 1
+            && self.blocks.len() > 2 * LEAST_BLOCKS_PER_PARTITION
+    }
+
     /// Reads blocks in order. A lone partition has other threads decode ahead of it.
     fn read(
         &self,
         reader: Arc<BlockReader>,
         blocks: Vec<ScanBlock>,
     ) -> BoxStream<'static, Result<RecordBatch>> {
-        let spawn = self.partitions() == 1
-            && self.threads > 1
-            && blocks.len() > 2 * LEAST_BLOCKS_PER_PARTITION;
+        let spawn = self.is_worth_a_thread();
         let reads = stream::iter(blocks).map(move |block| {
-            let reader = Arc::clone(&reader);
+            let (reader, spawn) = (Arc::clone(&reader), spawn && !reader.is_at_hand(&block));
             let read = async move { reader.read(&block).await };
             async move {
                 match spawn {
@@ -221,6 +238,9 @@ impl DisplayAs for TraceScanExec {
                 .map(|predicate| predicate.filter.human_display());
             write!(f, ", filter={}", filters.format(" AND "))?;
         }
+        if self.top.is_some() {
+            write!(f, ", best blocks first")?;
+        }
         self.merge
             .iter()
             .try_for_each(|_| write!(f, ", merged by time"))
@@ -261,12 +281,31 @@ impl ExecutionPlan for TraceScanExec {
     ) -> Result<SendableRecordBatchStream> {
         let mut blocks = self.blocks_of(Some(partition)).to_vec();
         let batches = match self.merge {
+            None if let Some(top) = self.top => {
+                blocks.sort_by_key(|block| Reverse(top.promise(block)));
+                let (reader, mut best) = (Arc::clone(&self.reader), Best::new(top));
+                let batches = async_stream::try_stream! {
+                    for block in blocks {
+                        if !best.may_gain_from(&block) {
+                            break;
+                        }
+                        let batch = reader.read(&block).await?;
+                        best.note(&batch);
+                        yield batch;
+                    }
+                };
+                batches.boxed()
+            }
             None => self.read(Arc::clone(&self.reader), blocks),
             Some(order) => {
                 order.sort(&mut blocks);
                 let batches = self.read(Arc::new(merge::with_keys(&self.reader)?), blocks.clone());
                 let memory = MemoryConsumer::new("time merge").register(context.memory_pool());
-                merge::merge(order, &self.reader, blocks, batches, memory)
+                let merged = merge::merge(order, &self.reader, blocks, batches, memory);
+                match self.is_worth_a_thread() {
+                    true => tine_udfs::run_ahead(self.schema(), merged),
+                    false => merged,
+                }
             }
         };
         let metrics = BaselineMetrics::new(&self.metrics, partition);
@@ -330,6 +369,9 @@ impl ExecutionPlan for TraceScanExec {
         &self,
         order: &[PhysicalSortExpr],
     ) -> Result<SortOrderPushdownResult<Arc<dyn ExecutionPlan>>> {
+        if self.top.is_some() {
+            return Ok(SortOrderPushdownResult::Unsupported);
+        }
         let mut wanted = Vec::new();
         for sort in order {
             match sort

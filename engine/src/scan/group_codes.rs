@@ -13,10 +13,13 @@ use datafusion::common::Result;
 use datafusion::physical_plan::aggregates::group_values::GroupValues;
 use itertools::Itertools;
 
-use super::text::{as_views, expand};
+use super::text::expand;
 
 /// Past this many codes, their table costs more than hashing the rows would.
 const MOST_CODES: usize = 1 << 16;
+
+/// With more, most blocks would bring a new one.
+const MOST_KNOWN_NAMES: usize = 4096;
 
 pub(super) struct Codes<'a> {
     pub of_rows: Cow<'a, [u32]>,
@@ -38,30 +41,16 @@ impl<'a> Codes<'a> {
         used: &[u32],
         groups: &mut dyn GroupValues,
     ) -> Result<Vec<usize>> {
-        let examples = match keys {
-            [only]
-                if let Some(interned) = only.as_any_dictionary_opt()
-                    && only.null_count() == 0 =>
-            {
-                vec![as_views(&take(
-                    interned.values(),
-                    &UInt32Array::from(used.to_vec()),
-                    None,
-                )?)?]
-            }
-            _ => {
-                let mut example_row = vec![0; self.count];
-                for (row, &code) in self.of_rows.iter().enumerate() {
-                    example_row[code as usize] = row as u32;
-                }
-                let rows = UInt32Array::from_iter_values(
-                    used.iter().map(|&code| example_row[code as usize]),
-                );
-                keys.iter()
-                    .map(|key| expand(&take(key, &rows, None)?))
-                    .try_collect()?
-            }
-        };
+        let mut example_row = vec![0; self.count];
+        for (row, &code) in self.of_rows.iter().enumerate() {
+            example_row[code as usize] = row as u32;
+        }
+        let rows =
+            UInt32Array::from_iter_values(used.iter().map(|&code| example_row[code as usize]));
+        let examples: Vec<_> = keys
+            .iter()
+            .map(|key| expand(&take(key, &rows, None)?))
+            .try_collect()?;
         let mut found = Vec::new();
         groups.intern(&examples, &mut found)?;
         Ok(found)
@@ -79,6 +68,43 @@ impl<'a> Codes<'a> {
                 .iter()
                 .map(|&code| group_of_code[code as usize]),
         );
+    }
+}
+
+/// The groups of a lone key of interned text. After the first blocks, every name is known.
+#[derive(Default)]
+pub(super) struct KnownNames(foldhash::HashMap<String, usize>);
+
+impl KnownNames {
+    /// As [`Codes::groups`].
+    pub fn groups(
+        &mut self,
+        codes: &Codes,
+        keys: &[ArrayRef],
+        used: &[u32],
+        groups: &mut dyn GroupValues,
+    ) -> Result<Vec<usize>> {
+        let names = match keys {
+            [only] if only.null_count() == 0 => only.as_any_dictionary_opt(),
+            _ => None,
+        };
+        let Some(names) = names.and_then(|names| names.values().as_string_opt::<i32>()) else {
+            return codes.groups(keys, used, groups);
+        };
+        let names = used.iter().map(|&code| names.value(code as usize));
+        if let Some(known) = names
+            .clone()
+            .map(|name| self.0.get(name).copied())
+            .collect()
+        {
+            return Ok(known);
+        }
+        let found = codes.groups(keys, used, groups)?;
+        if self.0.len() < MOST_KNOWN_NAMES {
+            self.0
+                .extend(names.map(str::to_owned).zip(found.iter().copied()));
+        }
+        Ok(found)
     }
 }
 

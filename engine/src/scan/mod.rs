@@ -10,6 +10,8 @@ mod prune;
 mod read;
 mod table;
 mod text;
+mod top;
 
 pub(crate) use aggregate::AggregateOnCodes;
 pub(crate) use table::{TraceTable, is_row_predicate, matching_feeds};
+pub(crate) use top::SkipBlocksBelowTop;

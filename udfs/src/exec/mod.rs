@@ -8,6 +8,7 @@
 //! The operator requires nothing of DataFusion's planner: its repartitioning loses the order of
 //! ties, and its sort is not stable.
 
+mod ahead;
 mod convert;
 mod groups;
 mod guard;
@@ -52,6 +53,7 @@ use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
 
+pub use ahead::run_ahead;
 pub use convert::common_key_type;
 use input::Input;
 use layout::Layout;
@@ -59,6 +61,9 @@ use layout::Layout;
 use crate::plan::spec::{JoinKind, JoinOperation, Operation, SeriesOperation, Source, Spec};
 
 type Batches = BoxStream<'static, Result<RecordBatch>>;
+
+/// A kernel runs on one thread. Past this many rows it pays to leave that thread nothing else to do.
+const MANY_ROWS: usize = 200_000;
 
 /// Everything that defines the operator but its children.
 #[derive(Clone, Debug)]
@@ -344,6 +349,11 @@ impl ExecutionPlan for TimeFilterExec {
         let metrics = BaselineMetrics::new(&setup.metrics, partition);
         let limit = context.session_config().batch_size();
         let batches = match (setup.parameters.spec.operation, self.probing) {
+            (Operation::Series(operation), _)
+                if estimated_rows(&setup.children[0])? > MANY_ROWS =>
+            {
+                run_ahead(self.schema(), series::run(setup, operation, context))
+            }
             (Operation::Series(operation), _) => series::run(setup, operation, context),
             (Operation::Join(operation), None) => {
                 let inputs = [0, 1].map(|input| setup.input(input, &context).ordered());
