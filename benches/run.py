@@ -15,7 +15,8 @@ BENCHES = Path(__file__).resolve().parent
 DATA = Path(os.environ.get("TINE_BENCH_DATA") or Path(tempfile.gettempdir()) / "tine-bench")
 
 
-def main() -> None:
+def enter(script: str) -> None:
+    """Runs a script of this folder in the environment, in place of this process."""
     environment = DATA / "venv"
     python = environment / "bin" / "python"
     wanted, installed = BENCHES / "requirements.txt", environment / "requirements.txt"
@@ -26,8 +27,8 @@ def main() -> None:
         venv.create(environment, with_pip=True)
         subprocess.run([python, "-m", "pip", "install", "--quiet", "-r", wanted], check=True)
         installed.write_text(wanted.read_text())
-    os.execv(python, [str(python), "-B", str(BENCHES / "compare.py"), *sys.argv[1:]])
+    os.execv(python, [str(python), "-B", str(BENCHES / script), *sys.argv[1:]])
 
 
 if __name__ == "__main__":
-    main()
+    enter("compare.py")

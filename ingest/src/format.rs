@@ -104,10 +104,10 @@ static BUILT_IN: &[BuiltIn] = &[
     BuiltIn("otlp", otlp::recognises, otlp::read),
     BuiltIn("perfetto", perfetto::recognises, perfetto::read),
     BuiltIn("cpuprofile", cpuprofile::recognises, cpuprofile::read),
-    BuiltIn("jsonl", jsonl::recognises, jsonl::read),
     BuiltIn("perf-script", perf::script::recognises, perf::script::read),
     BuiltIn("ftrace", ftrace::recognises, ftrace::read),
     BuiltIn("perf-stat", perf::stat::recognises, perf::stat::read),
+    BuiltIn("jsonl", jsonl::recognises, jsonl::read),
     BuiltIn("csv", csv::recognises, csv::read),
     BuiltIn("chrome", |_| true, chrome::read),
 ];

@@ -73,6 +73,13 @@ impl<'a> Input<'a> {
         })
     }
 
+    /// Reads from its start what [`Self::seekable`] gave.
+    pub(crate) fn of_copy(file: &File) -> Result<Self> {
+        let mut file = file.try_clone().map_err(Error::Open)?;
+        file.rewind().map_err(Error::Open)?;
+        Self::open(Source::Stream(Box::new(file)), None, &|_| {})
+    }
+
     /// The start of the content, which is still to be read.
     pub fn head(&self) -> &[u8] {
         &self.head

@@ -3,6 +3,7 @@
 use crate::builder::FeedBuilder;
 use crate::error::{Error, Result};
 use crate::input::Input;
+use crate::json::Skipper;
 
 pub struct Pieces<'a, 'b> {
     input: &'a mut Input<'b>,
@@ -25,6 +26,14 @@ impl<'a, 'b> Pieces<'a, 'b> {
     /// The next lines, and their position.
     pub fn lines(&mut self) -> Result<Option<(Vec<u8>, u64)>> {
         self.cut_by(|text| memchr::memrchr2(b'\n', b'\r', text).map(|end| end + 1))
+    }
+
+    /// The next JSON objects, where [`has_object_lines`] says how they stand.
+    pub fn objects(&mut self, has_lines: bool) -> Result<Option<(Vec<u8>, u64)>> {
+        match has_lines {
+            true => self.lines(),
+            false => self.cut_by(|text| Some(Skipper::objects(text).last()?.end)),
+        }
     }
 
     /// `last_end` says where the last whole record of some text ends.
@@ -63,4 +72,12 @@ pub fn lines(text: &[u8]) -> impl Iterator<Item = (&[u8], u64)> {
 /// Whether a line of `text` is the last and has no end, so that it may have been cut.
 pub fn is_open_ended(text: &[u8], line: &[u8]) -> bool {
     text.as_ptr_range().end == line.as_ptr_range().end
+}
+
+/// Whether JSON has an object to a line, as far as the first shows, and not an array of them.
+/// Lines are quicker to find, and a broken one spoils no other.
+pub fn has_object_lines(head: &[u8]) -> bool {
+    let head = head.trim_ascii_start();
+    let is_whole = |end: usize| Skipper::objects(&head[..end]).next().is_some();
+    head.starts_with(b"{") && memchr::memchr2(b'\n', b'\r', head).is_none_or(is_whole)
 }

@@ -172,6 +172,7 @@ impl Types {
                 fields,
                 is_event: class.get("superType") == "jdk.jfr.Event",
                 category: annotation(class, "jdk.jfr.Category", "value-1")
+                    .filter(|name| !name.is_empty())
                     .or_else(|| annotation(class, "jdk.jfr.Category", "value-0"))
                     .unwrap_or_default(),
                 description: describe(class),

@@ -1,5 +1,7 @@
 //! Makes valid, compact JSON of a value, and works on the result.
 
+use std::ops::Range;
+
 use foldhash::HashSet;
 
 use super::number::is_number;
@@ -144,18 +146,19 @@ pub struct Skipper {
 }
 
 impl Skipper {
-    /// Where the last whole object ends, of some that follow each other.
-    pub fn end_of_last_object(text: &[u8]) -> Option<usize> {
-        let ends = std::iter::successors(Some(0), |&start| {
-            let mut at = start + memchr::memchr(b'{', &text[start..])?;
+    /// The whole objects of some that follow each other, whatever stands between them.
+    pub fn objects(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
+        let after = |from: usize| {
+            let start = from + memchr::memchr(b'{', &text[from..])?;
+            let mut at = start;
             loop {
                 at += 1 + Self::default().find_end(&text[at + 1..])?;
                 if text[at] != b',' {
-                    return Some(at + 1);
+                    return Some(start..at + 1);
                 }
             }
-        });
-        ends.skip(1).last()
+        };
+        std::iter::successors(after(0), move |object| after(object.end))
     }
 
     /// The index of the comma or bracket that follows the value, if it is in this piece.
@@ -196,7 +199,7 @@ pub fn members(object: &[u8]) -> impl Iterator<Item = (Text<'_>, &[u8])> {
     })
 }
 
-/// The keys of the object that `text` starts with, as far as it goes.
+/// The keys of the object that `text`, or an array in it, starts with, as far as it goes.
 pub fn leading_keys(text: &[u8]) -> impl Iterator<Item = &[u8]> {
     let mut scanner = Scanner::new(text, 0);
     let mut is_first = true;
@@ -205,7 +208,10 @@ pub fn leading_keys(text: &[u8]) -> impl Iterator<Item = &[u8]> {
             scanner.at += Skipper::default().find_end(&text[scanner.at..])?;
             scanner.expect(b',').ok()?;
         } else {
-            scanner.expect(b'{').ok()?;
+            scanner
+                .accept(b'[')
+                .and_then(|_| scanner.expect(b'{'))
+                .ok()?;
         }
         Some(scanner.key().ok()?.raw)
     })

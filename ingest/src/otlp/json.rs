@@ -150,7 +150,11 @@ pub fn documents(
     take: impl Fn(&mut Recorder, &[u8], u64) -> Result<()>,
 ) -> Result<()> {
     let (mut scanner, mut bytes) = (Scanner::new(text, 0), Vec::new());
-    while scanner.peek().is_ok() {
+    while let Ok(next) = scanner.peek() {
+        if matches!(next, b'[' | b',' | b']') {
+            scanner.at += 1;
+            continue;
+        }
         let document = scanner.at;
         bytes.clear();
         let outcome = message(&mut scanner, REQUEST, &mut bytes, DEPTH);

@@ -12,8 +12,8 @@ use crate::builder::{FeedBuilder, Legend};
 use crate::directory::Directory;
 use crate::error::Result;
 use crate::input::Input;
-use crate::json::{Skipper, leading_keys};
-use crate::lines::Pieces;
+use crate::json::leading_keys;
+use crate::lines::{Pieces, has_object_lines};
 use crate::recorder::Recorder;
 use crate::text::{is_binary, is_json};
 use crate::wire::{self, Frame, Kind, Records};
@@ -81,15 +81,9 @@ pub fn read(
         Ok(())
     };
     let directory = if is_json(input.head()) && !is_binary(input.head()) {
-        let has_lines = is_one_to_a_line(input.head());
+        let has_lines = has_object_lines(input.head());
         let mut pieces = Pieces::new(input, builder);
-        let next = || {
-            if has_lines {
-                pieces.lines()
-            } else {
-                pieces.cut_by(Skipper::end_of_last_object)
-            }
-        };
+        let next = || pieces.objects(has_lines);
         parallel::read_pieces(builder, directory, next, |recorder, text, start| {
             json::documents(recorder, &text, start, |recorder, bytes, position| {
                 resources(recorder, bytes, position)
@@ -105,11 +99,4 @@ pub fn read(
         )?
     };
     Ok(Box::new(directory))
-}
-
-/// Whether the first document, as far as it shows, is on one line.
-fn is_one_to_a_line(head: &[u8]) -> bool {
-    let head = head.trim_ascii_start();
-    memchr::memchr2(b'\n', b'\r', head)
-        .is_none_or(|end| Skipper::end_of_last_object(&head[..end]).is_some())
 }

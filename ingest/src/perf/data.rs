@@ -313,21 +313,18 @@ impl Session<'_> {
         ]
         .iter()
         .any(|name| path.starts_with(name.as_bytes()));
+        let release = description
+            .properties
+            .get("os_release")
+            .and_then(|release| release.as_str());
+        let kernel = |build_id, text| Origin::Kernel {
+            build_id,
+            text,
+            release: release.unwrap_or_default().into(),
+        };
         let (origin, shift) = match path.strip_prefix(KERNEL_NAME) {
-            Some(symbol) => (
-                Origin::Kernel {
-                    build_id,
-                    text: (symbol == b"_text").then_some(offset),
-                },
-                0,
-            ),
-            None if pid == KERNEL => (
-                Origin::Kernel {
-                    build_id: stated(KERNEL_NAME),
-                    text: None,
-                },
-                0,
-            ),
+            Some(symbol) => (kernel(build_id, (symbol == b"_text").then_some(offset)), 0),
+            None if pid == KERNEL => (kernel(stated(KERNEL_NAME), None), 0),
             None if is_anonymous => (Origin::Compiled { pid }, 0),
             None => (
                 Origin::File {

@@ -1,4 +1,4 @@
-//! Reads the CSV of `perf stat -I`: `SECONDS, PLACE, COUNT, UNIT, EVENT, RUN TIME, PERCENT, …`.
+//! Reads the CSV, or the JSON, of `perf stat -I`: `SECONDS, PLACE, COUNT, UNIT, EVENT, RUN TIME, PERCENT, …`.
 //!
 //! The place, such as a CPU, a thread, or a socket and its number of CPUs, may be absent. Nothing
 //! is quoted, though an event's name may hold the separator.
@@ -8,10 +8,10 @@ use crate::builder::{FeedBuilder, Legend};
 use crate::directory::{Directory, Track, short_name};
 use crate::error::{Error, Result};
 use crate::input::Input;
-use crate::json::parse_float;
+use crate::json::{Scanner, members, parse_float};
 use crate::lines::{Pieces, is_open_ended, lines};
 use crate::recorder::Recorder;
-use crate::text::{decimal, integer, is_json};
+use crate::text::{decimal, integer};
 use crate::{Options, parallel};
 
 fn separator(head: &[u8]) -> Option<u8> {
@@ -33,9 +33,7 @@ pub fn recognises(head: &[u8]) -> bool {
     let has_header = lines(head)
         .next()
         .is_some_and(|(line, _)| line.starts_with(b"time") || line.starts_with(b"ts"));
-    !is_json(head)
-        && !has_header
-        && (separator(head).is_some() || head.starts_with(b"# started on "))
+    !has_header && (separator(head).is_some() || head.starts_with(b"# started on "))
 }
 
 pub fn read(input: &mut Input, builder: &FeedBuilder, _: &Options) -> Result<Box<dyn Legend>> {
@@ -88,7 +86,9 @@ fn is_remark(line: &[u8], cells: &[&[u8]]) -> bool {
         .take(5)
         .filter(|cell| cell.is_empty())
         .count();
-    matches!(line.trim_ascii(), [] | [b'#', ..]) || cells[0] == b"summary" || empty_cells >= 3
+    matches!(line.trim_ascii(), [] | [b'#', ..])
+        || cells.first().is_some_and(|first| first == b"summary")
+        || empty_cells >= 3
 }
 
 /// The time, and the count if there was one. `name` gets the event and the place.
@@ -99,10 +99,9 @@ fn parse<'a>(
     name: &mut Vec<u8>,
 ) -> Option<(i64, Option<f64>)> {
     cells.clear();
-    let unquoted = |cell: &'a [u8]| match cell.trim_ascii() {
-        [b'"', inside @ .., b'"'] => inside.trim_ascii(),
-        cell => cell,
-    };
+    if line.starts_with(b"{") {
+        return parse_json(line, name);
+    }
     cells.extend(line.split(|&byte| byte == separator).map(unquoted).take(64));
     let number = |cell: &[u8]| match cell.first()? {
         b'0'..=b'9' => parse_float(&with_point(cell)),
@@ -116,7 +115,7 @@ fn parse<'a>(
     let at = (1..4).find(is_at)?;
     let length = cells[at + 2..]
         .iter()
-        .position(|cell| integer(cell).is_some())?;
+        .position(|cell| number(cell).is_some() || cell.starts_with(b"\""))?;
     number(cells.get(at + 3 + length)?).filter(|percent| *percent <= 100.0)?;
     name.clear();
     let parts = cells[at + 2..at + 2 + length]
@@ -131,6 +130,34 @@ fn parse<'a>(
         name.extend_from_slice(cells[1]);
     }
     Some((ts, number(cells[at])))
+}
+
+/// Likewise for a line of `perf stat -j`.
+fn parse_json(line: &[u8], name: &mut Vec<u8>) -> Option<(i64, Option<f64>)> {
+    let mut object = Vec::new();
+    Scanner::new(line, 0).copy_value(&mut object).ok()?;
+    let member = |wanted: &str| {
+        members(&object)
+            .find(|(key, _)| key.raw == wanted.as_bytes())
+            .map(|(_, value)| unquoted(value))
+    };
+    let (ts, count) = (decimal(member("interval")?, 9)?, member("counter-value")?);
+    member("event")?.clone_into(name);
+    if let Some((kind, place)) = ["cpu", "core", "die", "socket", "node", "thread"]
+        .into_iter()
+        .find_map(|kind| Some((kind, member(kind)?)))
+    {
+        name.extend_from_slice(if kind == "cpu" { b" CPU" } else { b" " });
+        name.extend_from_slice(place);
+    }
+    Some((ts, parse_float(count)))
+}
+
+fn unquoted(cell: &[u8]) -> &[u8] {
+    match cell.trim_ascii() {
+        [b'"', inside @ .., b'"'] => inside.trim_ascii(),
+        cell => cell,
+    }
 }
 
 /// perf follows the locale's decimal mark.

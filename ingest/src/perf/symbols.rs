@@ -26,6 +26,7 @@ pub enum Origin {
     Kernel {
         build_id: Vec<u8>,
         text: Option<u64>,
+        release: String,
     },
     /// Code that a virtual machine compiled, and may have listed. Places are addresses.
     Compiled { pid: i64 },
@@ -106,7 +107,11 @@ impl Origin {
     fn read(&self, recorder: &mut Recorder, position: u64) -> (Vec<Function>, u32) {
         let (functions, name) = match self {
             Self::File { path, build_id } => (read_binary(path, build_id), path.clone()),
-            Self::Kernel { build_id, text } => (read_kernel(build_id, *text), KERNEL_NAME.into()),
+            Self::Kernel {
+                build_id,
+                text,
+                release,
+            } => (read_kernel(build_id, *text, release), KERNEL_NAME.into()),
             Self::Compiled { pid } => (read_compiled(*pid), b"compiled".into()),
         };
         // The kernel's small shared object has no file.
@@ -239,9 +244,14 @@ fn functions_of<'a>(
     functions.filter_map(place).collect()
 }
 
-fn read_kernel(build_id: &[u8], text: Option<u64>) -> Option<Vec<Function>> {
+fn read_kernel(build_id: &[u8], text: Option<u64>, release: &str) -> Option<Vec<Function>> {
     let notes = std::fs::read("/sys/kernel/notes").unwrap_or_default();
-    let is_running = !build_id.is_empty() && memchr::memmem::find(&notes, build_id).is_some();
+    let is_running = match build_id {
+        // perf writes no build ids when it compresses, or writes to a pipe.
+        [] => std::fs::read_to_string("/proc/sys/kernel/osrelease")
+            .is_ok_and(|own| own.trim() == release),
+        _ => memchr::memmem::find(&notes, build_id).is_some(),
+    };
     let parse = |line: &[u8]| {
         let (address, rest) = first_word(line);
         let (kind, rest) = first_word(rest);

@@ -1,5 +1,8 @@
 //! The declarations of messages that a trace carries, which name the fields of typed arguments.
 
+use std::io::Read;
+
+use flate2::bufread::GzDecoder;
 use foldhash::HashMap;
 
 use crate::wire;
@@ -43,9 +46,18 @@ impl Descriptors {
             .map(AsRef::as_ref)
     }
 
-    /// Reads a `FileDescriptorSet`.
-    pub fn add_files(&mut self, files: &[u8]) -> Option<()> {
-        wire::repeated(files, 1).try_for_each(|file| {
+    /// Reads an `ExtensionDescriptor`, which holds a `FileDescriptorSet`.
+    pub fn add(&mut self, declarations: &[u8]) -> Option<()> {
+        let [plain, compressed] = wire::pick(declarations, [1, 2])?;
+        let mut files = plain.bytes.to_vec();
+        if !compressed.bytes.is_empty() {
+            let most = 20 * compressed.bytes.len() as u64;
+            GzDecoder::new(compressed.bytes)
+                .take(most)
+                .read_to_end(&mut files)
+                .ok()?;
+        }
+        wire::repeated(&files, 1).try_for_each(|file| {
             let scope = [b".", wire::pick(file.bytes, [2])?[0].bytes].concat();
             self.add_members(
                 file.bytes,

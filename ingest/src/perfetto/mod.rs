@@ -21,7 +21,7 @@ use crate::builder::{FeedBuilder, Legend};
 use crate::error::{Error, Result};
 use crate::input::{Input, check_growth};
 use crate::recorder::Recorder;
-use crate::text::is_binary;
+use crate::text::{contains, is_binary};
 use crate::wire::{self, Frame, Records, Value};
 use clocks::Clocks;
 use descriptors::Descriptors;
@@ -32,6 +32,7 @@ use tracks::Tracks;
 /// The tracing service compresses half a megabyte at a time.
 const INFLATED_BYTES: usize = 64 << 20;
 
+const DECLARATIONS: u32 = 72;
 const STATE_CLEARED: u64 = 1;
 const NEEDS_STATE: u64 = 2;
 
@@ -45,13 +46,42 @@ pub fn recognises(head: &[u8]) -> bool {
     head.first() == Some(&wire::RECORD_TAG) && is_binary(head) && (0..4).all(is_packet)
 }
 
-pub fn read(input: &mut Input, builder: &FeedBuilder, _: &Options) -> Result<Box<dyn Legend>> {
+pub fn read(
+    input: &mut Input,
+    builder: &FeedBuilder,
+    options: &Options,
+) -> Result<Box<dyn Legend>> {
+    if !contains(input.head(), "org.chromium.") {
+        return read_with(input, builder, Descriptors::default());
+    }
+    // Chromium declares its typed arguments last, so its traces are read twice.
+    let file = input.seekable(&options.spill_dir)?;
+    let mut descriptors = Descriptors::default();
+    let mut first_pass = Input::of_copy(&file)?;
+    let mut records = Records::new(&mut first_pass, builder);
+    while let Some((piece, _)) = records.piece()? {
+        let declarations =
+            wire::repeated(&piece, 1).flat_map(|packet| wire::repeated(packet.bytes, DECLARATIONS));
+        for declaration in declarations {
+            if descriptors.bytes() < builder.budget().interned {
+                descriptors.add(declaration.bytes);
+            }
+        }
+    }
+    read_with(&mut Input::of_copy(&file)?, builder, descriptors)
+}
+
+fn read_with(
+    input: &mut Input,
+    builder: &FeedBuilder,
+    descriptors: Descriptors,
+) -> Result<Box<dyn Legend>> {
     let mut reader = Reader {
         trace: Trace {
             recorder: Recorder::new(builder, "chrome"),
             clocks: Clocks::default(),
             tracks: Tracks::default(),
-            descriptors: Descriptors::default(),
+            descriptors,
             ftrace: Ftrace::default(),
             args: Args::default(),
         },
@@ -274,7 +304,7 @@ impl Trace<'_> {
             }
             45 => return system::information(&mut self.recorder.directory, data),
             60 => return self.tracks.describe(&mut self.recorder, data),
-            72 => return self.descriptors.add_files(wire::pick(data, [1])?[0].bytes),
+            DECLARATIONS => return self.descriptors.add(data),
             9 | 11 | 39 | 66 => {}
             // What the tracing service says of itself.
             0 | 5 | 33..=36 | 46 | 48 | 51 | 67 | 69 | 89 | 90 | 109 | 124 => return Some(()),

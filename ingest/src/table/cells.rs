@@ -13,13 +13,18 @@ use chrono::format::{Parsed, StrftimeItems};
 use tine_schema::parse_duration;
 
 use crate::error::{Error, Result};
+use crate::json::parse_float;
 use crate::text::decimal;
+
+const DAY: i64 = 86_400_000_000_000;
 
 /// How text or a bare number spells a time.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Spelling {
     /// A number of units of this many nanoseconds.
     Count(i64),
+    /// Days since 1900, as spreadsheets count them.
+    Serial,
     /// With its own unit, such as `10ms`.
     Duration,
     Iso,
@@ -57,11 +62,21 @@ impl Decimal {
         } else {
             (',', '.')
         };
-        let text = str::from_utf8(text)
-            .ok()?
-            .trim_end_matches('%')
-            .trim()
-            .replace('\u{2212}', "-");
+        let text = str::from_utf8(text).ok()?.trim_end_matches('%').trim();
+        // Accountants put a negative number in brackets.
+        let text = if text.starts_with('(') {
+            text.strip_suffix(')')?
+        } else {
+            text
+        };
+        let text: String = text
+            .chars()
+            .map(|sign| match sign {
+                '(' | '\u{2212}' => '-',
+                '\u{ff01}'..='\u{ff5e}' => char::from((u32::from(sign) - 0xfee0) as u8),
+                _ => sign,
+            })
+            .collect();
         let (whole, fraction) = text.split_at(text.find(mark).unwrap_or(text.len()));
         let groups: Vec<_> = whole
             .split([grouping, ' ', '\'', '\u{2019}', '\u{a0}', '\u{202f}'])
@@ -79,7 +94,8 @@ impl Decimal {
         match &*self.plain(text) {
             word if word.eq_ignore_ascii_case(b"true") => Some(1.0),
             word if word.eq_ignore_ascii_case(b"false") => Some(0.0),
-            plain => crate::json::parse_float(plain),
+            [magnitude @ .., b'-'] => parse_float(magnitude).map(|magnitude| -magnitude),
+            plain => parse_float(plain),
         }
     }
 }
@@ -102,9 +118,27 @@ impl Spelling {
     /// A time with no zone is in UTC.
     #[inline]
     pub fn read(&self, text: &[u8], mark: Decimal) -> Option<i64> {
-        if let Self::Count(unit) = *self {
-            let places = unit.ilog10().min(9);
-            return decimal(&mark.plain(text), places)?.checked_mul(unit / 10_i64.pow(places));
+        match *self {
+            Self::Count(unit @ ..=1_000_000_000) => {
+                return decimal(&mark.plain(text), unit.ilog10());
+            }
+            Self::Count(unit) => {
+                let count = |places| {
+                    Some(i128::from(decimal(&mark.plain(text), places)?) * 10_i128.pow(13 - places))
+                };
+                let scaled = count(13).or_else(|| count(9))? * i128::from(unit);
+                return ((scaled + 5 * 10_i128.pow(12)) / 10_i128.pow(13))
+                    .try_into()
+                    .ok();
+            }
+            // A spreadsheet keeps milliseconds.
+            Self::Serial => {
+                let time = Self::Count(DAY)
+                    .read(text, mark)?
+                    .checked_sub(25_569 * DAY - 500_000)?;
+                return Some(time / 1_000_000 * 1_000_000);
+            }
+            _ => {}
         }
         let text = str::from_utf8(text).ok()?;
         let pointed = || {
@@ -191,7 +225,7 @@ pub fn times(column: &ArrayRef, spelling: &Spelling, mark: Decimal) -> Result<In
                 TimeUnit::Nanosecond => 1,
             })
         }
-        (DataType::Date32, _) => scaled(86_400_000_000_000),
+        (DataType::Date32, _) => scaled(DAY),
         (DataType::Date64, _) => scaled(1_000_000),
         (DataType::Time32(_), _) => through(DataType::Time64(TimeUnit::Nanosecond)),
         (DataType::Interval(_), _) => {
@@ -199,7 +233,7 @@ pub fn times(column: &ArrayRef, spelling: &Spelling, mark: Decimal) -> Result<In
             Ok(spans
                 .as_primitive::<IntervalMonthDayNanoType>()
                 .unary_opt(|span| {
-                    let days = i64::from(span.days).checked_mul(86_400_000_000_000);
+                    let days = i64::from(span.days).checked_mul(DAY);
                     days.filter(|_| span.months == 0)?
                         .checked_add(span.nanoseconds)
                 }))

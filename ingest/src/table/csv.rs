@@ -115,7 +115,12 @@ fn infer_layout(head: &[u8], dialect: &Dialect, options: &Options) -> Result<(La
         } else if !taken.insert(name.clone()) {
             name += &format!(" (column {})", index + 1);
         }
-        let column = Column::new(name, array)?;
+        let mut column = Column::new(name, array)?;
+        let below = dialect
+            .units
+            .get(index)
+            .map(|unit| unit.trim_matches(['(', ')', '[', ']']));
+        column.unit = column.unit.or(below.and_then(|unit| unit.parse().ok()));
         // A data frame is saved with the numbers of its rows first, under no header.
         let is_row_number = index == 0 && !dialect.headers[1].is_empty() && column.counts_rows();
         if !header.is_empty() || (column.values().next().is_some() && !is_row_number) {

@@ -1,6 +1,7 @@
 //! Works out a file's [`Layout`] from its headers and its first rows.
 
-use arrow::array::{ArrayRef, BinaryViewArray};
+use arrow::array::{ArrayRef, AsArray, BinaryViewArray, BooleanArray};
+use arrow::compute::filter;
 use arrow::datatypes::DataType;
 use foldhash::HashSet;
 
@@ -26,6 +27,7 @@ const NAMES: [&str; 2] = [
 ];
 const THREADS: &str = "thread threadname threadid tid pid track lane worker";
 
+#[derive(Clone)]
 pub struct Column {
     pub header: String,
     /// The header in lower-case letters and digits, less its unit of time.
@@ -85,6 +87,19 @@ impl Column {
         })
     }
 
+    fn only(&self, rows: &BooleanArray) -> Self {
+        let kept = filter(&self.cells, rows)
+            .ok()
+            .filter(|_| rows.len() == self.cells.iter().len());
+        Self {
+            cells: kept.map_or_else(
+                || self.cells.clone(),
+                |cells| cells.as_binary_view().clone(),
+            ),
+            ..self.clone()
+        }
+    }
+
     pub fn values(&self) -> impl Iterator<Item = &[u8]> {
         self.cells.iter().flatten().filter(|cell| !is_missing(cell))
     }
@@ -114,15 +129,16 @@ impl Column {
         })
     }
 
+    fn repeats(&self) -> bool {
+        2 * self.values().collect::<HashSet<_>>().len() <= self.values().count()
+    }
+
     /// Whether its text says which series a row is of, rather than something about the row.
-    fn is_key(&self) -> bool {
-        let (rows, distinct) = (
-            self.cells.iter().count(),
-            self.values().collect::<HashSet<_>>().len(),
-        );
-        self.values().count() == rows
-            && rows > 0
-            && (distinct < rows || rows < 4)
+    fn is_key(&self, times: &Self) -> bool {
+        let (rows, filled) = (self.cells.iter().len(), self.values().count());
+
+        2 * filled > rows
+            && (self.repeats() || times.repeats() || rows < 4)
             && !self.holds_moments()
     }
 }
@@ -188,6 +204,17 @@ pub fn layout(columns: &[Column], options: &TableOptions, mark: Decimal) -> Resu
         is_own,
     };
     let time = finder.time()?;
+    // Rows without a time, such as totals, say nothing of the columns.
+    let times = &columns[time.date.unwrap_or(time.column)].cells;
+    let timed: BooleanArray = times
+        .iter()
+        .map(|cell| Some(time.spelling.read(cell?, mark).is_some()))
+        .collect();
+    let columns = &columns
+        .iter()
+        .map(|column| column.only(&timed))
+        .collect::<Vec<_>>();
+    let mut finder = Finder { columns, ..finder };
     let extent = finder.extent(&time)?;
     let is_text = |column: &Column| !column.holds_numbers(mark);
     let name = finder
@@ -228,7 +255,7 @@ pub fn layout(columns: &[Column], options: &TableOptions, mark: Decimal) -> Resu
                 .or((name.is_some() && others.len() == 1).then_some(0))
                 .map(|place| others.remove(place));
             thread.extend(category.into_iter().chain(all(&|column| {
-                column.is_key() && !column.is_named("unit units")
+                column.is_key(&columns[time.column]) && !column.is_named("unit units")
             })));
             Shape::Samples {
                 value,

@@ -1,4 +1,4 @@
-//! Reads JSON Lines as a table, on all threads at once.
+//! Reads JSON Lines, or an array of objects, as a table, on all threads at once.
 //!
 //! The members of the first lines are the columns, those of inner objects as `outer.inner`. Other
 //! members join `args`, and so make series too.
@@ -18,10 +18,10 @@ use crate::args::Args;
 use crate::builder::{FeedBuilder, Legend};
 use crate::error::Result;
 use crate::input::Input;
-use crate::json::{Scan, Scanner, Stop, leading_keys};
-use crate::lines::{Pieces, is_open_ended, lines};
+use crate::json::{Scan, Scanner, Skipper, Stop, leading_keys};
+use crate::lines::{Pieces, has_object_lines, is_open_ended, lines};
 use crate::recorder::Recorder;
-use crate::text::lossy;
+use crate::text::{is_json, lossy};
 use crate::{Options, parallel};
 
 const BATCH_CELLS: usize = 16 << 10;
@@ -29,34 +29,37 @@ const BATCH_CELLS: usize = 16 << 10;
 const PATH_BYTES: usize = 100;
 
 pub fn recognises(head: &[u8]) -> bool {
-    let early: Vec<_> = lines(head)
-        .filter_map(|line| object_in(line.0))
+    if !is_json(head) {
+        return false;
+    }
+    let early: Vec<_> = objects(head, has_object_lines(head))
+        .map(|object| object.0)
         .take(20)
         .collect();
-    let is_row = |line: &[u8]| Scanner::new(line, 0).copy_value(&mut Vec::new()).is_ok();
-    let has_key =
-        |wanted: &dyn Fn(&[u8]) -> bool| early.iter().any(|line| leading_keys(line).any(wanted));
+    let has_key = |wanted: &dyn Fn(&[u8]) -> bool| {
+        early.iter().any(|object| leading_keys(object).any(wanted))
+    };
     early
         .first()
-        .is_some_and(|line| line.starts_with(b"{") && is_row(line))
+        .is_some_and(|object| Scanner::new(object, 0).raw_value().is_ok())
         && !has_key(&|key| matches!(key, b"ph" | b"traceEvents"))
         && (early.len() > 1 || has_key(&|key| names_a_time(&lossy(key))))
 }
 
-/// A line, less the punctuation of an array that has an object to a line.
-fn object_in(line: &[u8]) -> Option<&[u8]> {
-    let line = line.trim_ascii();
-    let line = line
-        .strip_prefix(b"[")
-        .or(line.strip_prefix(b","))
-        .unwrap_or(line)
-        .trim_ascii();
-    let line = line
-        .strip_suffix(b"]")
-        .or(line.strip_suffix(b","))
-        .unwrap_or(line)
-        .trim_ascii();
-    (!line.is_empty()).then_some(line)
+/// Each object, or what there is of the last, and its offset.
+fn objects(text: &[u8], has_lines: bool) -> Box<dyn Iterator<Item = (&[u8], u64)> + '_> {
+    if has_lines {
+        return Box::new(
+            lines(text).filter(|(line, _)| !matches!(line.trim_ascii(), [] | [b'#', ..])),
+        );
+    }
+    let end = Skipper::objects(text).last().map_or(0, |last| last.end);
+    let cut = memchr::memchr(b'{', &text[end..]).map(|start| end + start..text.len());
+    Box::new(
+        Skipper::objects(text)
+            .chain(cut)
+            .map(|object| (&text[object.clone()], object.start as u64)),
+    )
 }
 
 pub fn read(
@@ -65,9 +68,10 @@ pub fn read(
     options: &Options,
 ) -> Result<Box<dyn Legend>> {
     let (layout, places) = infer_layout(input.head(), options)?;
+    let has_lines = has_object_lines(input.head());
     let mut pieces = Pieces::new(input, builder);
     let read = |recorder: &mut Recorder, text: Vec<u8>, start: u64| {
-        let mut lines = lines(&text).peekable();
+        let mut lines = objects(&text, has_lines).peekable();
         while lines.peek().is_some() {
             let mut batch = Batch::new(&places, layout.headers.len());
             for (line, offset) in lines.by_ref().take(BATCH_CELLS / (places.len() + 1) + 1) {
@@ -86,7 +90,7 @@ pub fn read(
     Ok(Box::new(parallel::read_pieces(
         builder,
         directory_of(&layout),
-        || pieces.lines(),
+        || pieces.objects(has_lines),
         read,
     )?))
 }
@@ -96,7 +100,8 @@ type Places = HashMap<Vec<u8>, usize>;
 
 fn infer_layout(head: &[u8], options: &Options) -> Result<(Layout, Places)> {
     let (mut places, mut headers) = (Places::default(), Vec::new());
-    for line in lines(head).filter_map(|line| object_in(line.0)) {
+    let early = || objects(head, has_object_lines(head)).map(|object| object.0);
+    for line in early() {
         let mut note = |key: &[u8], scanner: &mut Scanner| {
             if key != b"args"
                 && scanner.peek()? != b'['
@@ -111,9 +116,9 @@ fn infer_layout(head: &[u8], options: &Options) -> Result<(Layout, Places)> {
         members(&mut Scanner::new(line, 0), &mut Vec::new(), &mut note).ok();
     }
     let mut batch = Batch::new(&places, headers.len() + 1);
-    lines(head)
+    early()
         .take(1000)
-        .for_each(|(line, _)| batch.add(line, false, 0, &mut Anomalies::default()));
+        .for_each(|line| batch.add(line, false, 0, &mut Anomalies::default()));
     let columns = headers
         .into_iter()
         .zip(batch.finish().0)
@@ -184,7 +189,6 @@ impl<'a> Batch<'a> {
     }
 
     fn add(&mut self, line: &[u8], may_be_cut: bool, position: u64, anomalies: &mut Anomalies) {
-        let Some(line) = object_in(line) else { return };
         let Self {
             places,
             cells,
@@ -216,7 +220,9 @@ impl<'a> Batch<'a> {
             Ok(())
         });
         match outcome {
-            Ok(()) if scanner.peek().is_err() => scanner.repairs.report(anomalies, position),
+            Ok(()) if matches!(line[scanner.at..].trim_ascii(), b"" | b",") => {
+                scanner.repairs.report(anomalies, position)
+            }
             Err(Stop::Incomplete) if may_be_cut => {
                 return anomalies.note(Oddity::TRUNCATED, position);
             }

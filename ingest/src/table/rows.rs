@@ -381,7 +381,9 @@ impl Extra {
     #[inline]
     fn write(&self, key: &str, row: usize, args: &mut Args) -> Option<()> {
         match self {
-            Self::Text(column) => cell(column, row).map(|text| args.key(key).text(text)),
+            Self::Text(column) => cell(column, row)
+                .filter(|text| !text.is_empty())
+                .map(|text| args.key(key).text(text)),
             Self::Json(column) => cell(column, row).map(|json| args.key(key).raw(json)),
             Self::Integers(column) => cell(column, row).map(|value| args.key(key).integer(value)),
             Self::Floats(column) => cell(column.as_primitive::<Float64Type>(), row)

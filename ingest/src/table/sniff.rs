@@ -15,6 +15,8 @@ pub struct Dialect {
     pub delimiter: u8,
     /// A column may have none.
     pub headers: Vec<Vec<u8>>,
+    /// The cells of a row of units below the header, if there is one.
+    pub units: Vec<String>,
     /// Where the rows of data start.
     pub start: usize,
 }
@@ -92,21 +94,33 @@ fn try_delimiter(head: &[u8], delimiter: u8) -> Option<((bool, bool, bool, usize
             std::cmp::Reverse(index),
         )
     };
-    let (headers, first) = match rows.iter().enumerate().filter(is_header).max_by_key(rank) {
-        Some((index, row)) => (
-            row.cells
-                .iter()
-                .map(|cell| without_comment_mark(cell).to_vec())
-                .collect(),
-            index + 1,
-        ),
-        None => {
-            let first = rows
-                .iter()
-                .position(|row| row.values > 0 && row.filled >= usual && !is_comment(row))?;
-            (vec![Vec::new(); rows[first].cells.len()], first)
-        }
+    let (headers, mut first): (Vec<_>, _) =
+        match rows.iter().enumerate().filter(is_header).max_by_key(rank) {
+            Some((index, row)) => (
+                row.cells
+                    .iter()
+                    .map(|cell| without_comment_mark(cell).to_vec())
+                    .collect(),
+                index + 1,
+            ),
+            None => {
+                let first = rows
+                    .iter()
+                    .position(|row| row.values > 0 && row.filled >= usual && !is_comment(row))?;
+                (vec![Vec::new(); rows[first].cells.len()], first)
+            }
+        };
+    let is_units = |row: &&Row| {
+        let is_short = |cell: &&[u8]| cell.len() <= 16;
+        row.values == 0
+            && row.cells.iter().all(is_short)
+            && rows.get(first + 1).is_some_and(|next| next.values > 0)
     };
+    let units = rows
+        .get(first)
+        .filter(is_units)
+        .map(|row| row.cells.iter().map(|cell| lossy(cell).into()).collect());
+    first += usize::from(units.is_some());
     let below = || rows[first..].iter().filter(|row| !is_comment(row));
     let fitting = below()
         .filter(|row| row.values > 0 && row.filled > 1 && row.filled <= headers.len() + 1)
@@ -133,6 +147,7 @@ fn try_delimiter(head: &[u8], delimiter: u8) -> Option<((bool, bool, bool, usize
             Dialect {
                 delimiter,
                 headers,
+                units: units.unwrap_or_default(),
                 start: rows.get(first).map_or(cells.consumed, |row| row.start),
             },
         )

@@ -117,7 +117,12 @@ impl Column {
         if self.kind.is_temporal() {
             return Ok(Spelling::Iso);
         } else if let Some(format) = format {
-            return self.require(Spelling::Pattern(format.into()), mark, "--time-format");
+            let spelling = if format == "serial" {
+                Spelling::Serial
+            } else {
+                Spelling::Pattern(format.into())
+            };
+            return self.require(spelling, mark, "--time-format");
         } else if !self.holds_numbers(mark) {
             return self.written_moments();
         }
@@ -136,7 +141,7 @@ impl Column {
                 self.header,
                 self.example()
             ),
-            help: "give it with --time-unit ns, us, ms or s".into(),
+            help: "give it with --time-unit ns, us, ms or s, or --time-format serial for a spreadsheet's days".into(),
         })
     }
 
@@ -244,6 +249,7 @@ impl Spelling {
     pub fn describe(&self) -> &str {
         match self {
             Self::Count(unit) => Unit(*unit).name(),
+            Self::Serial => "serial",
             Self::Duration => "durations",
             Self::Iso => "dates and times",
             Self::TimeOfDay => "times of day",
