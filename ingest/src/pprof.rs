@@ -196,11 +196,8 @@ impl<'a> Profile<'a> {
             name: name.as_bytes(),
             pid: None,
         });
-        for (column, value) in self
-            .columns
-            .iter()
-            .zip(wire::repeated(sample, 2).flat_map(Value::varints))
-        {
+        let values = wire::repeated(sample, 2).flat_map(Value::varints);
+        for ((column, value), position) in self.columns.iter().zip(values).zip(position..) {
             if let Some((kind, divisor)) = column.filter(|_| value != 0) {
                 let weight = (value as i64).saturating_add(divisor / 2) / divisor;
                 recorder.stack(Head::on(track, self.ts, position), kind, weight, frames);

@@ -109,6 +109,7 @@ impl Stream {
             Self::AsyncMarks | Self::FlowPoints | Self::Spans => {
                 (row.tag as i64, row.ts, row.origin)
             }
+            Self::Samples | Self::Events => (row.ts, 0, row.tag),
             _ => (row.ts, 0, row.origin),
         }
     }

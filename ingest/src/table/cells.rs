@@ -3,7 +3,11 @@
 use std::borrow::Cow;
 
 use arrow::array::timezone::Tz;
-use arrow::array::{Array, ArrayRef, AsArray, BinaryViewArray, Float64Array, Int64Array};
+use arrow::array::{
+    Array, ArrayAccessor, ArrayRef, ArrowPrimitiveType, AsArray, BinaryViewArray, Float64Array,
+    Int64Array, PrimitiveArray,
+};
+use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::compute::cast;
 use arrow::compute::kernels::cast_utils::{string_to_datetime, string_to_time_nanoseconds};
 use arrow::datatypes::{
@@ -12,9 +16,10 @@ use arrow::datatypes::{
 use chrono::format::{Parsed, StrftimeItems};
 use tine_schema::parse_duration;
 
+use super::iso::usual_time;
 use crate::error::{Error, Result};
 use crate::json::parse_float;
-use crate::text::decimal;
+use crate::text::{decimal, integer};
 
 const DAY: i64 = 86_400_000_000_000;
 
@@ -89,8 +94,13 @@ impl Decimal {
             .then(|| groups.concat() + &fraction.replacen(mark, ".", 1))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn number(self, text: &[u8]) -> Option<f64> {
+        short_number(text, if self == Self::Point { b'.' } else { b',' })
+            .or_else(|| self.any_number(text))
+    }
+
+    fn any_number(self, text: &[u8]) -> Option<f64> {
         match &*self.plain(text) {
             word if word.eq_ignore_ascii_case(b"true") => Some(1.0),
             word if word.eq_ignore_ascii_case(b"false") => Some(0.0),
@@ -98,6 +108,33 @@ impl Decimal {
             plain => parse_float(plain),
         }
     }
+}
+
+/// Up to 15 digits, and a power of ten to divide them by, are exact in a double, so their
+/// quotient is the nearest to the number.
+#[inline(always)]
+fn short_number(text: &[u8], mark: u8) -> Option<f64> {
+    const POWERS: [f64; 15] = [
+        1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14,
+    ];
+    let unsigned = text.strip_prefix(b"-").unwrap_or(text);
+    if unsigned.len() > 15 || !unsigned.last()?.is_ascii_digit() {
+        return None;
+    }
+    let (mut digits, mut places) = (0_i64, 0);
+    for (at, &byte) in unsigned.iter().enumerate() {
+        match byte {
+            b'0'..=b'9' => digits = digits * 10 + i64::from(byte - b'0'),
+            _ if byte == mark && places == 0 => places = unsigned.len() - 1 - at,
+            _ => return None,
+        }
+    }
+    let magnitude = digits as f64 / POWERS[places];
+    Some(if unsigned.len() < text.len() {
+        -magnitude
+    } else {
+        magnitude
+    })
 }
 
 /// Whether a cell says, in one of the usual ways, that it has no value.
@@ -116,8 +153,17 @@ impl Spelling {
     pub const NANOSECONDS: Self = Self::Count(1);
 
     /// A time with no zone is in UTC.
-    #[inline]
+    #[inline(always)]
     pub fn read(&self, text: &[u8], mark: Decimal) -> Option<i64> {
+        let usual = match *self {
+            Self::Count(unit) => integer(text).and_then(|count| count.checked_mul(unit)),
+            Self::Iso => usual_time(text),
+            _ => None,
+        };
+        usual.or_else(|| self.read_any(text, mark))
+    }
+
+    fn read_any(&self, text: &[u8], mark: Decimal) -> Option<i64> {
         match *self {
             Self::Count(unit @ ..=1_000_000_000) => {
                 return decimal(&mark.plain(text), unit.ilog10());
@@ -242,10 +288,9 @@ pub fn times(column: &ArrayRef, spelling: &Spelling, mark: Decimal) -> Result<In
         // A float's shortest decimal is what its writer meant.
         (kind, _) => {
             let mark = if is_text(kind) { mark } else { Decimal::Point };
-            Ok(texts(column)?
-                .iter()
-                .map(|text| spelling.read(text?, mark))
-                .collect())
+            Ok(convert_texts(&texts(column)?, |_, text| {
+                spelling.read(text, mark)
+            }))
         }
     }
 }
@@ -261,12 +306,42 @@ pub fn numbers(
             .as_primitive::<Float64Type>()
             .clone());
     }
-    let number = |(row, text): (usize, Option<&[u8]>)| {
-        let number = mark.number(text?);
-        if number.is_none() && !is_missing(text?) {
+    Ok(convert_texts(&texts(column)?, |row, text| {
+        let number = mark.number(text);
+        if number.is_none() && !is_missing(text) {
             refuse(row);
         }
         number
-    };
-    Ok(texts(column)?.iter().enumerate().map(number).collect())
+    }))
+}
+
+#[inline(always)]
+fn convert_texts<T: ArrowPrimitiveType>(
+    texts: &BinaryViewArray,
+    mut read: impl FnMut(usize, &[u8]) -> Option<T::Native>,
+) -> PrimitiveArray<T> {
+    let mut values = vec![T::Native::default(); texts.len()];
+    let is_valid = BooleanBuffer::collect_bool(texts.len(), |row| {
+        let value = cell(texts, row).and_then(|text| read(row, text));
+        values[row] = value.unwrap_or_default();
+        value.is_some()
+    });
+    PrimitiveArray::new(
+        values.into(),
+        Some(NullBuffer::new(is_valid)).filter(|nulls| nulls.null_count() > 0),
+    )
+}
+
+#[inline(always)]
+pub fn cell<A: ArrayAccessor>(column: A, row: usize) -> Option<A::Item> {
+    column.is_valid(row).then(|| column.value(row))
+}
+
+/// Empty if there is no such column, or the cell is NULL.
+#[inline(always)]
+pub fn text(column: &Option<BinaryViewArray>, row: usize) -> &[u8] {
+    column
+        .as_ref()
+        .and_then(|column| cell(column, row))
+        .unwrap_or_default()
 }

@@ -1,14 +1,11 @@
 //! Reads CSV and its kin, on all threads at once.
 
-use std::sync::Arc;
-
-use arrow::array::{ArrayRef, BinaryViewArray, make_view};
 use arrow::buffer::Buffer;
-use csv_core::ReadRecordResult;
 
 use super::infer::{self, Column};
 use super::layout::Layout;
 use super::sniff::{self, Dialect, MOST_COLUMNS};
+use super::split::{Cells, scan_quotes};
 use super::{directory_of, rows};
 use crate::anomaly::{Anomalies, Oddity};
 use crate::builder::{FeedBuilder, Legend};
@@ -65,14 +62,19 @@ pub fn read(
             );
             return Err(Error::invalid(problem, "close it, or remove it"));
         }
-        let mut done = 0;
+        let (width, delimiter) = (dialect.headers.len(), dialect.delimiter);
+        let is_plain = delimiter != b' ' && memchr::memchr(b'"', &text).is_none();
+        let (text, mut done) = (Buffer::from_vec(text), 0);
         while done < text.len() {
-            let cells = Cells::parse(
-                &text[done..],
-                dialect.delimiter,
-                BATCH_CELLS / dialect.headers.len() + 1,
-                dialect.headers.len(),
-            );
+            let cells = match is_plain {
+                true => Cells::parse_unquoted(
+                    text.slice(done),
+                    delimiter,
+                    BATCH_CELLS / width + 1,
+                    width,
+                ),
+                false => Cells::parse(&text[done..], delimiter, BATCH_CELLS / width + 1, width),
+            };
             let (start, consumed) = (start + done as u64, cells.consumed);
             let (columns, positions) =
                 cells.into_columns(&dialect, &kept, start, recorder.anomalies());
@@ -133,169 +135,4 @@ fn infer_layout(head: &[u8], dialect: &Dialect, options: &Options) -> Result<(La
         .decimal
         .map_or_else(|| infer::decimal_mark(&columns, dialect.delimiter), Ok)?;
     Ok((infer::layout(&columns, &options.table, mark)?, kept))
-}
-
-/// Where the last whole row ends, and where a quote opens that is not closed.
-fn scan_quotes(text: &[u8], delimiter: u8) -> (Option<usize>, Option<usize>) {
-    let (mut at, mut last_end) = (0, None);
-    let mut outside = |from: usize, to: usize| {
-        last_end = memchr::memrchr2(b'\n', b'\r', &text[from..to])
-            .map(|end| from + end + 1)
-            .or(last_end)
-    };
-    while let Some(quote) = memchr::memchr(b'"', &text[at..]).map(|distance| at + distance) {
-        outside(at, quote);
-        at = quote + 1;
-        let mut is_open = quote == 0 || [delimiter, b'\n', b'\r'].contains(&text[quote - 1]);
-        while is_open {
-            let Some(distance) = memchr::memchr(b'"', &text[at..]) else {
-                return (last_end, Some(quote));
-            };
-            is_open = text.get(at + distance + 1) == Some(&b'"');
-            at += distance + 1 + usize::from(is_open);
-        }
-    }
-    outside(at, text.len());
-    (last_end, None)
-}
-
-/// Some rows, less those that are blank.
-#[derive(Default)]
-pub struct Cells {
-    text: Vec<u8>,
-    /// The start and end in `text` of each cell, without the spaces around it.
-    cells: Vec<(u32, u32)>,
-    /// Where each row starts in the source and ends in `cells`, and whether it had too many.
-    rows: Vec<(usize, usize, bool)>,
-    pub consumed: usize,
-}
-
-impl Cells {
-    /// Reads up to `count` rows, and `width` cells of each.
-    pub fn parse(source: &[u8], delimiter: u8, count: usize, width: usize) -> Self {
-        let mut reader = csv_core::ReaderBuilder::new().delimiter(delimiter).build();
-        let mut this = Self {
-            text: vec![0; source.len().min(1 << 16)],
-            ..Self::default()
-        };
-        let (mut ends, mut written) = (vec![0; width.min(256) + 1], 0);
-        while this.rows.len() < count && this.consumed < source.len() {
-            let is_break = |byte: &&u8| matches!(byte, b'\n' | b'\r');
-            let start = this.consumed + source[this.consumed..].iter().take_while(is_break).count();
-            let (row_start, first_cell) = (written, this.cells.len());
-            let (mut cell_start, mut has_more) = (written, false);
-            loop {
-                let (outcome, read, wrote, ended) = reader.read_record(
-                    &source[this.consumed..],
-                    &mut this.text[written..],
-                    &mut ends,
-                );
-                (this.consumed, written) = (this.consumed + read, written + wrote);
-                for &end in &ends[..ended] {
-                    let cell = trimmed(
-                        &this.text,
-                        std::mem::replace(&mut cell_start, row_start + end),
-                        row_start + end,
-                    );
-                    // A run of spaces is one delimiter.
-                    if this.cells.len() - first_cell == width {
-                        has_more |= cell.0 < cell.1;
-                    } else if delimiter != b' ' || cell.0 < cell.1 {
-                        this.cells.push(cell);
-                    }
-                }
-                match outcome {
-                    ReadRecordResult::OutputFull => this.text.resize(2 * this.text.len() + 1, 0),
-                    ReadRecordResult::InputEmpty | ReadRecordResult::OutputEndsFull => {}
-                    ReadRecordResult::Record | ReadRecordResult::End => break,
-                }
-            }
-            match has_more || this.cells[first_cell..].iter().any(|cell| cell.0 < cell.1) {
-                true => this.rows.push((start, this.cells.len(), has_more)),
-                false => this.cells.truncate(first_cell),
-            }
-        }
-        this
-    }
-
-    #[inline]
-    fn cell(&self, (start, end): (u32, u32)) -> &[u8] {
-        &self.text[start as usize..end as usize]
-    }
-
-    fn places(&self) -> impl Iterator<Item = (usize, &[(u32, u32)], bool)> {
-        self.rows.iter().scan(0, |first, &(start, end, has_more)| {
-            Some((
-                start,
-                &self.cells[std::mem::replace(first, end)..end],
-                has_more,
-            ))
-        })
-    }
-
-    pub fn rows(&self) -> impl Iterator<Item = (usize, Vec<&[u8]>)> {
-        self.places()
-            .map(|(start, cells, _)| (start, cells.iter().map(|&cell| self.cell(cell)).collect()))
-    }
-
-    /// The `kept` columns and each row's position, without comments and repeats of the header.
-    fn into_columns(
-        self,
-        dialect: &Dialect,
-        kept: &[usize],
-        start: u64,
-        anomalies: &mut Anomalies,
-    ) -> (Vec<ArrayRef>, Vec<u64>) {
-        let mut views = vec![Vec::with_capacity(self.rows.len()); kept.len()];
-        let mut positions = Vec::with_capacity(self.rows.len());
-        for (offset, cells, has_more) in self.places() {
-            let position = start + offset as u64;
-            let is_comment = matches!(self.cell(cells[0]), [b'#'] | [b'#', b' ' | b'#', ..])
-                || (cells.len() == 1 && self.cell(cells[0]).starts_with(b"#"));
-            if is_comment
-                || cells
-                    .iter()
-                    .map(|&cell| self.cell(cell))
-                    .eq(&dialect.headers)
-            {
-                continue;
-            } else if has_more {
-                anomalies.note(Oddity::RAGGED_ROW, position);
-                continue;
-            }
-            positions.push(position);
-            for (views, &column) in views.iter_mut().zip(kept) {
-                let cell = cells.get(column).copied().unwrap_or_default();
-                views.push(make_view(self.cell(cell), 0, cell.0));
-            }
-        }
-        let text = Buffer::from_vec(self.text);
-        let column = |views: Vec<u128>| {
-            Arc::new(BinaryViewArray::new(views.into(), vec![text.clone()], None)) as ArrayRef
-        };
-        (views.into_iter().map(column).collect(), positions)
-    }
-}
-
-/// Also without no-break spaces, and the quotes of a cell that had a space before them.
-#[inline]
-fn trimmed(text: &[u8], start: usize, end: usize) -> (u32, u32) {
-    let mut cell = &text[start..end];
-    if let [b'#'..=b'~', .., b'#'..=b'~'] | [b'#'..=b'~'] | [] = cell {
-        return (start as u32, end as u32);
-    }
-    if let [b' ', ..] = cell
-        && let [b'"', inside @ .., b'"'] = cell.trim_ascii()
-    {
-        cell = inside;
-    }
-    while let [b' ' | b'\t', rest @ ..]
-    | [0xc2, 0xa0, rest @ ..]
-    | [rest @ .., b' ' | b'\t']
-    | [rest @ .., 0xc2, 0xa0] = cell
-    {
-        cell = rest;
-    }
-    let start = crate::wire::offset(text, cell) as u32;
-    (start, start + cell.len() as u32)
 }

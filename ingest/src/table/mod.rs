@@ -5,12 +5,15 @@
 mod cells;
 pub mod csv;
 mod infer;
+mod iso;
 pub mod jsonl;
 mod layout;
 mod options;
 pub mod parquet;
 mod rows;
+mod samples;
 mod sniff;
+mod split;
 mod times;
 
 use std::sync::atomic::{AtomicU64, Ordering};

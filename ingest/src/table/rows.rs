@@ -1,24 +1,27 @@
 //! Hands the rows of one batch to the recorder.
 
+use std::hash::BuildHasher;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayAccessor, ArrayRef, AsArray, BinaryViewArray, Int64Array};
+use arrow::array::{Array, ArrayRef, AsArray, BinaryViewArray, Int64Array};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Field, Float64Type, Int64Type};
 use arrow::json::writer::{EncoderOptions, make_encoder};
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
 use tine_schema::Feedlet;
 use twox_hash::XxHash3_64;
 
-use super::cells::{self, Decimal, Spelling, is_missing};
+use super::cells::{self, Decimal, Spelling, cell, is_missing, text};
 use super::layout::{Extent, Layout, Shape, TimeColumn};
 use crate::anomaly::Oddity;
 use crate::args::Args;
 use crate::builder::{FlowRole, Head, Lineage, NONE};
 use crate::directory::Track;
 use crate::error::{Error, Result};
-use crate::json::{Scanner, members, merge_objects, parse_float};
+use crate::json::{Scanner, merge_objects};
 use crate::recorder::Recorder;
-use crate::text::{decimal, lossy};
+use crate::text::{decimal, integer, is_json_number, lossy};
 
 pub fn record(
     recorder: &mut Recorder,
@@ -31,20 +34,17 @@ pub fn record(
         columns,
         positions,
     };
-    let heads = batch.heads(recorder)?;
-    let rows = heads
-        .iter()
-        .enumerate()
-        .filter_map(|(row, head)| Some((row, (*head)?)));
     match &layout.shape {
         Shape::Samples {
             value,
             others,
             notes,
-        } => return batch.samples(recorder, &heads, *value, others, notes),
+        } => batch.samples(recorder, *value, others, notes),
         Shape::Events => {
             let mut args = RowArgs::new(&batch)?;
-            rows.for_each(|(row, head)| recorder.event(head, args.of(row)));
+            batch.for_each_row(recorder, |recorder, row, head| {
+                recorder.event(head, args.of(row))
+            })
         }
         Shape::Intervals {
             extent,
@@ -57,7 +57,7 @@ pub fn record(
             let (unfinished, feeds) = (batch.texts(*unfinished)?, batch.texts(layout.feed)?);
             let ids = batch.texts(lineage.map(|columns| columns.0))?;
             let parents = batch.texts(lineage.map(|columns| columns.1))?;
-            for (row, head) in rows {
+            batch.for_each_row(recorder, |recorder, row, head| {
                 let end = match extent {
                     Extent::Duration(_) => {
                         cell(&extents, row).and_then(|dur| head.ts.checked_add(dur))
@@ -65,7 +65,7 @@ pub fn record(
                     Extent::End(_) => cell(&extents, row),
                 };
                 let Some(dur) = recorder.duration(head.ts, end, head.position) else {
-                    continue;
+                    return;
                 };
                 if lineage.is_some() {
                     let family = XxHash3_64::oneshot(text(&feeds, row));
@@ -84,34 +84,19 @@ pub fn record(
                 } else {
                     recorder.interval(head, dur, FlowRole::default(), args.of(row));
                 }
-            }
+            })
         }
     }
-    Ok(())
 }
 
-#[inline]
-fn cell<A: ArrayAccessor>(column: A, row: usize) -> Option<A::Item> {
-    column.is_valid(row).then(|| column.value(row))
-}
-
-/// Empty if there is no such column, or the cell is NULL.
-#[inline]
-fn text(column: &Option<BinaryViewArray>, row: usize) -> &[u8] {
-    column
-        .as_ref()
-        .and_then(|column| cell(column, row))
-        .unwrap_or_default()
-}
-
-struct Batch<'a> {
-    layout: &'a Layout,
-    columns: &'a [ArrayRef],
-    positions: &'a [u64],
+pub struct Batch<'a> {
+    pub layout: &'a Layout,
+    pub columns: &'a [ArrayRef],
+    pub positions: &'a [u64],
 }
 
 impl Batch<'_> {
-    fn texts(&self, column: Option<usize>) -> Result<Option<BinaryViewArray>> {
+    pub fn texts(&self, column: Option<usize>) -> Result<Option<BinaryViewArray>> {
         column
             .map(|column| cells::texts(&self.columns[column]))
             .transpose()
@@ -131,8 +116,13 @@ impl Batch<'_> {
             .collect())
     }
 
-    /// `None` for a row without a time.
-    fn heads(&self, recorder: &mut Recorder) -> Result<Vec<Option<Head>>> {
+    /// Visits the rows that have a time.
+    #[inline]
+    pub fn for_each_row(
+        &self,
+        recorder: &mut Recorder,
+        mut visit: impl FnMut(&mut Recorder, usize, Head),
+    ) -> Result<()> {
         let layout = self.layout;
         let times = self.times(&layout.time)?;
         let (names, categories) = (self.texts(layout.name)?, self.texts(layout.category)?);
@@ -142,22 +132,30 @@ impl Batch<'_> {
         let keys = keys
             .map(|column| self.texts(column))
             .collect::<Result<Vec<_>>>()?;
+        let present: Vec<_> = keys.iter().flatten().collect();
         let default_name = recorder.name(layout.default_name.as_bytes(), 0);
-        let mut last: Option<(usize, u32)> = None;
-        let head = |(row, &position): (usize, &u64)| {
+        // The first row of each feedlet, and its track.
+        let (mut tracks, hasher) = (HashTable::<(usize, u32)>::new(), RandomState::default());
+        let hash = |row: usize| {
+            present
+                .iter()
+                .fold(0, |hash, key| hasher.hash_one((hash, cell(*key, row))))
+        };
+        for (row, &position) in self.positions.iter().enumerate() {
             let Some(ts) = cell(&times, row) else {
                 recorder.note(Oddity::INVALID_TIME, position);
-                return None;
+                continue;
             };
-            let is_alike = |&(last, _): &(usize, u32)| {
-                keys.iter()
-                    .flatten()
-                    .all(|key| cell(key, row) == cell(key, last))
+            let is_alike = |first: &(usize, u32)| {
+                present
+                    .iter()
+                    .all(|key| cell(*key, row) == cell(*key, first.0))
             };
-            let track = last
-                .filter(is_alike)
-                .map_or_else(|| self.track(recorder, &keys, row), |(_, track)| track);
-            last = Some((row, track));
+            let known = tracks.entry(hash(row), is_alike, |first| hash(first.0));
+            let track = known
+                .or_insert_with(|| (row, self.track(recorder, &keys, row)))
+                .get()
+                .1;
             let name = match text(&names, row) {
                 [] => default_name,
                 name => recorder.name(name, position),
@@ -165,15 +163,19 @@ impl Batch<'_> {
             let category = categories
                 .as_ref()
                 .map_or(NONE, |_| recorder.category(text(&categories, row)));
-            Some(Head {
-                track,
-                name,
-                category,
-                ts,
-                position,
-            })
-        };
-        Ok(self.positions.iter().enumerate().map(head).collect())
+            visit(
+                recorder,
+                row,
+                Head {
+                    track,
+                    name,
+                    category,
+                    ts,
+                    position,
+                },
+            );
+        }
+        Ok(())
     }
 
     /// `keys` are the feed, the feedlet and what names it.
@@ -227,108 +229,6 @@ impl Batch<'_> {
             }
         });
         recorder.track(Track::Described(id))
-    }
-
-    fn samples(
-        &self,
-        recorder: &mut Recorder,
-        heads: &[Option<Head>],
-        value: Option<usize>,
-        others: &[usize],
-        notes: &[usize],
-    ) -> Result<()> {
-        let layout = self.layout;
-        let names = self.texts(layout.name)?;
-        let is_keyed = !layout.thread.is_empty() || layout.feedlet.is_some();
-        let rows = || {
-            heads
-                .iter()
-                .enumerate()
-                .filter_map(|(row, head)| Some((row, (*head)?)))
-        };
-        // A series with nothing else to tell it by is a feedlet of its own.
-        let series = |recorder: &mut Recorder, row: usize, head: Head, header: &[u8]| {
-            let name = match (text(&names, row), header) {
-                ([], []) => layout.default_name.as_bytes(),
-                ([], name) | (name, []) => name,
-                (name, header) => &[name, header].join(&b' '),
-            };
-            let track = if is_keyed || layout.feed.is_some() {
-                head.track
-            } else {
-                recorder.track(Track::counter(name))
-            };
-            (track, recorder.name(name, head.position))
-        };
-        for &column in value.iter().chain(others) {
-            let header = if Some(column) == value {
-                ""
-            } else {
-                &layout.headers[column]
-            };
-            let refuse = |row: usize| recorder.note(Oddity::INVALID_COUNTER, self.positions[row]);
-            let values = cells::numbers(&self.columns[column], layout.decimal, refuse)?;
-            let mut last = ((NONE, NONE), (NONE, NONE));
-            for (row, head) in rows() {
-                let Some(value) = cell(&values, row) else {
-                    continue;
-                };
-                if last.0 != (head.track, head.name) {
-                    last = (
-                        (head.track, head.name),
-                        series(recorder, row, head, header.as_bytes()),
-                    );
-                }
-                let (track, name) = last.1;
-                recorder.sample(
-                    Head {
-                        track,
-                        name,
-                        ..head
-                    },
-                    value,
-                );
-            }
-        }
-        let mut args = Args::default();
-        let mut note =
-            |recorder: &mut Recorder, head: Head, header: &[u8], write: &dyn Fn(&mut Args)| {
-                args.clear();
-                write(args.key("text"));
-                let name = recorder.name(header, head.position);
-                recorder.event(Head { name, ..head }, args.finish());
-            };
-        for &column in notes {
-            let cells = self.texts(Some(column))?;
-            for (row, head) in rows().filter(|&(row, _)| !is_missing(text(&cells, row))) {
-                note(recorder, head, layout.headers[column].as_bytes(), &|args| {
-                    args.text(text(&cells, row))
-                });
-            }
-        }
-        if let objects @ Some(_) = self.texts(layout.args)? {
-            for (row, head) in rows() {
-                for (key, member) in
-                    members(text(&objects, row)).filter(|(_, member)| member != b"null")
-                {
-                    let header = key.to_text();
-                    let Some(value) = parse_float(member) else {
-                        note(recorder, head, header.as_bytes(), &|args| args.raw(member));
-                        continue;
-                    };
-                    let (track, name) = series(recorder, row, head, header.as_bytes());
-                    recorder.sample(
-                        Head {
-                            track,
-                            name,
-                            ..head
-                        },
-                        value,
-                    );
-                }
-            }
-        }
-        Ok(())
     }
 }
 
@@ -390,9 +290,14 @@ impl Extra {
                 .map(|value| args.key(key).float(value)),
             Self::Spelled(column, mark) => {
                 let text = cell(column, row).filter(|text| !is_missing(text))?;
-                match &*mark.plain(text) {
-                    plain if crate::text::is_json_number(plain) => args.key(key).raw(plain),
-                    _ => args.key(key).text(text),
+                match integer(text) {
+                    Some(_) if !matches!(text, [b'0', _, ..] | [b'-', b'0', ..]) => {
+                        args.key(key).raw(text)
+                    }
+                    _ => match &*mark.plain(text) {
+                        plain if is_json_number(plain) => args.key(key).raw(plain),
+                        _ => args.key(key).text(text),
+                    },
                 }
                 Some(())
             }

@@ -1,8 +1,8 @@
 //! Finds the delimiter and the header of a CSV file, among what people put above it.
 
 use super::cells::Decimal;
-use super::csv::Cells;
 use super::infer::names_a_time;
+use super::split::Cells;
 use super::times::is_moment;
 use crate::lines::lines;
 use crate::text::lossy;

@@ -5,7 +5,10 @@ use proptest::sample::{Index, select};
 use serde_json::Value;
 use tine_schema::Table;
 
-use super::{cramped, load, roomy, seeded, try_load, tuningfork};
+use super::{
+    cramped, jfr, kernel, load, otlp, perf, perfetto, profiles, roomy, seeded, tables, try_load,
+    tuningfork,
+};
 use crate::Options;
 use crate::builder::Budget;
 
@@ -42,15 +45,28 @@ const INSERTS: &[&[u8]] = &[
     b"\x7f\xff\xff\xff",
     b"\x80\0\0\0",
     b"\0\0\0\x05",
+    b"\n",
+    b"\x01",
+    b"\x7f",
+    b"\x80",
+    b"\xff\xff\xff\xff\xff\xff\xff\x7f",
 ];
 
 /// Replaces a few short stretches, and perhaps cuts off the end.
 fn damaged(original: Vec<u8>) -> impl Strategy<Value = Vec<u8>> {
-    let edits = prop::collection::vec((any::<Index>(), 0..5_usize, select(INSERTS)), 0..4);
+    let edits = prop::collection::vec(
+        (
+            any::<Index>(),
+            prop::option::of(0..5_usize),
+            select(INSERTS),
+        ),
+        0..4,
+    );
     (edits, prop::option::weighted(0.2, any::<Index>())).prop_map(move |(edits, cut)| {
         let mut bytes = original.clone();
         for (place, length, insert) in edits {
-            let start = place.index(bytes.len());
+            // Binary formats survive an edit best if it moves nothing.
+            let (start, length) = (place.index(bytes.len()), length.unwrap_or(insert.len()));
             bytes.splice(
                 start..bytes.len().min(start + length),
                 insert.iter().copied(),
@@ -76,6 +92,27 @@ fn check(bytes: &[u8], budget: Budget) {
             serde_json::from_str::<&serde_json::value::RawValue>(args).unwrap();
         }
     }
+}
+
+fn other_formats() -> impl Strategy<Value = Vec<u8>> {
+    let texts = [
+        kernel::FTRACE,
+        perf::SCRIPT,
+        perf::STAT,
+        otlp::JSON,
+        profiles::CPUPROFILE,
+        tables::CSV,
+        tables::JSON_LINES,
+    ];
+    let binaries = [
+        perfetto::sample(),
+        perf::sample(),
+        perf::compressed_sample(),
+        otlp::protobuf(),
+        profiles::pprof(["samples", "cpu"]),
+        tables::parquet(),
+    ];
+    select([&texts.map(Vec::from)[..], &binaries].concat()).prop_flat_map(damaged)
 }
 
 fn json_value() -> impl Strategy<Value = Value> {
@@ -124,5 +161,23 @@ proptest! {
             let feed = load(format!(r#"[{{"ph":"i","ts":{spelling}}}]"#));
             prop_assert_eq!(feed.select(Table::Events, "ts"), Vec::from_iter(nearest.clone()));
         }
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(1000))]
+
+    #[test]
+    fn damaged_other_formats(bytes in other_formats(), budget in cramped()) {
+        check(&bytes, budget);
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(8))]
+
+    #[test]
+    fn damaged_jfr(bytes in damaged(jfr::sample())) {
+        check(&bytes, Budget { threads: 2, chunk: 999, unsorted: 9999, resident: 0, ..roomy() });
     }
 }

@@ -2,7 +2,16 @@
 
 mod chrome;
 mod fuzz;
+mod hostile;
+mod jfr;
+mod kernel;
 mod model;
+mod otlp;
+mod perf;
+mod perfetto;
+mod profiles;
+mod proto;
+mod tables;
 mod tuningfork;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -52,12 +61,21 @@ impl Feed {
         self.tables.get(&table).map_or(&[], Vec::as_slice)
     }
 
-    /// Each row's values of some columns, with spaces between.
+    /// Each row's values of some columns, with spaces between. `thread` and `waker` are names.
     fn select(&self, table: Table, columns: &str) -> Vec<String> {
+        let name = |number: &str| {
+            number
+                .parse()
+                .map_or("-", |number: usize| &self.description.feedlets[number].name)
+        };
         let line = |row: &Fields| {
             columns
                 .split(' ')
-                .map(|column| &*row[column])
+                .map(|column| match column {
+                    "thread" => name(&row["feedlet"]),
+                    "waker" => name(&row["waker"]),
+                    _ => &*row[column],
+                })
                 .collect::<Vec<_>>()
                 .join(" ")
         };
@@ -156,7 +174,7 @@ fn cramped() -> impl Strategy<Value = Budget> {
     )
 }
 
-fn seeded(cases: u32) -> Config {
+pub fn seeded(cases: u32) -> Config {
     Config {
         cases,
         rng_seed: RngSeed::Fixed(1),
