@@ -12,6 +12,7 @@ from decimal import Decimal
 from functools import partial
 from pathlib import Path
 
+import dtw
 import duckdb
 import measure
 import peers
@@ -172,6 +173,31 @@ def compare_queries(tine: Tine, jobs: list[Job], scratch: Path, repeats: int) ->
             )
 
 
+def compare_paths(tine: Tine) -> None:
+    ours, rows = tine.sql(dtw.cost_query(dtw.SAMPLES, "dtw"))
+    peer = measure.program([sys.executable, dtw.__file__])
+    seconds, cost = map(float, peer.output.split())
+    header("Warp path", "Tine", "dtaidistance", "Ratio", "8×, in 300 MB", "Memory")
+    ratio = seconds / ours.seconds
+    row(
+        f"{dtw.SAMPLES:,} × {dtw.SAMPLES:,}",
+        duration(ours.seconds),
+        duration(seconds),
+        f"{ratio:.1f}×",
+        verdict(agree("dtw", rows, [(cost,)]), ratio >= 8 and ours.peak_bytes < 300_000_000),
+        f"{megabytes(ours.peak_bytes)}, {megabytes(peer.peak_bytes)}",
+    )
+    header("Samples", "Exact", "Multiscale", "Its cost over the exact one")
+    for samples in (20_000, 100_000):
+        (exact, least), (quick, found) = (
+            tine.sql(dtw.cost_query(samples, method)) for method in ("dtw", "multiscale")
+        )
+        excess = float(str(found[0][0])) / float(str(least[0][0])) - 1
+        row(f"{samples:,}", duration(exact.seconds), duration(quick.seconds), f"{excess:.2%}")
+    million, _ = tine.sql(dtw.cost_query(1_000_000, "multiscale"))
+    row("1,000,000", "refused", duration(million.seconds), "")
+
+
 def compare_transfers(tine: Tine, repeats: int) -> None:
     tine.load(STANDARD.trace(DATA))
     with tine.serve() as (url, _):
@@ -228,7 +254,7 @@ def compare_sizes(tine: Tine, repeats: int) -> None:
 
 
 def main() -> None:
-    job_names = ["load", *(job.name for job in JOBS), "transfer", "memory"]
+    job_names = ["load", *(job.name for job in JOBS), "dtw", "transfer", "memory"]
     shape_names = [shape.name for shape in SHAPES]
     parser = argparse.ArgumentParser(prog="benches/run.py", description=__doc__)
     parser.add_argument(
@@ -265,6 +291,8 @@ def main() -> None:
                 compare_loads(tine, shapes, scratch, options.load_repeats)
             if jobs := [job for job in JOBS if {job.name, "queries"} & set(options.jobs)]:
                 compare_queries(tine, jobs, scratch, options.query_repeats)
+            if "dtw" in options.jobs:
+                compare_paths(tine)
             if "transfer" in options.jobs:
                 compare_transfers(tine, options.query_repeats)
             if "memory" in options.jobs:

@@ -123,6 +123,19 @@ const BUILT_IN: &[FilterDoc] = &[
         "The stream on a time axis with the cuts removed",
     ),
     table(
+        "align",
+        "a table, b table, method text DEFAULT 'dtw', band bigint DEFAULT NULL, \
+         normalize boolean DEFAULT true, by columns DEFAULT ()",
+        "TABLE(ts_a, ts_b, index_a, index_b, cost)",
+        "The path that matches each sample of one run to a sample of another",
+    ),
+    table(
+        "warp",
+        "stream table, alignment table, by columns DEFAULT ()",
+        "TABLE(columns of stream, real_ts)",
+        "A stream of run a on the time axis of run b",
+    ),
+    table(
         "interval_union",
         "a table, by columns DEFAULT ()",
         "TABLE(ts, dur)",

@@ -19,6 +19,7 @@ mod lookup;
 mod memory;
 mod options;
 mod output;
+mod runs;
 mod series;
 mod side;
 mod sort;
@@ -121,14 +122,14 @@ impl TimeFilterExec {
     pub fn plan(parameters: Parameters, mut children: Vec<Arc<dyn ExecutionPlan>>) -> Result<Self> {
         use JoinOperation::{Intervals, Pair, Sql};
         let probing = match parameters.spec.operation {
-            Operation::Series(_) => None,
+            Operation::Series(_) | Operation::Runs(_) => None,
             Operation::Join(Pair(_) | Intervals(JoinKind::Full) | Sql(JoinKind::Full)) => None,
             Operation::Join(Intervals(JoinKind::Inner) | Sql(JoinKind::Inner)) => Some(
                 usize::from(estimated_rows(&children[0])? < estimated_rows(&children[1])?),
             ),
             Operation::Join(_) => Some(0),
         };
-        if probing.is_none() {
+        if probing.is_none() && !matches!(parameters.spec.operation, Operation::Runs(_)) {
             for (layout, child) in Layout::of(&parameters, &children)?
                 .iter()
                 .zip(&mut children)
@@ -268,7 +269,7 @@ impl EmbeddedProjection for TimeFilterExec {
 impl ExecutionPlan for TimeFilterExec {
     fn name(&self) -> &str {
         match self.setup.parameters.spec.operation {
-            Operation::Series(_) => "TimeFilterExec",
+            Operation::Series(_) | Operation::Runs(_) => "TimeFilterExec",
             Operation::Join(_) => "SweepJoinExec",
         }
     }
@@ -355,6 +356,7 @@ impl ExecutionPlan for TimeFilterExec {
                 run_ahead(self.schema(), series::run(setup, operation, context))
             }
             (Operation::Series(operation), _) => series::run(setup, operation, context),
+            (Operation::Runs(operation), _) => runs::run(setup, operation, context),
             (Operation::Join(operation), None) => {
                 let inputs = [0, 1].map(|input| setup.input(input, &context).ordered());
                 sweep::run(setup, operation, inputs, context)

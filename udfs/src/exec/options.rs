@@ -153,6 +153,26 @@ impl Constant<'_> {
         }
     }
 
+    /// `None` if it is NULL.
+    pub fn count(&self) -> Result<Option<usize>> {
+        let whole = |number: f64| match number >= 0.0 && number.fract() == 0.0 {
+            true => Ok(number as usize),
+            false => Err(self.refuse(format_args!("must be a whole number from 0, not {number}"))),
+        };
+        (!self.is_null())
+            .then(|| self.number().and_then(whole))
+            .transpose()
+    }
+
+    /// `None` if it is NULL.
+    pub fn switch(&self) -> Result<Option<bool>> {
+        match cast(&self.value, &DataType::Boolean) {
+            _ if self.is_null() => Ok(None),
+            Ok(switch) if switch.is_valid(0) => Ok(Some(switch.as_boolean().value(0))),
+            _ => Err(self.refuse("must be true or false")),
+        }
+    }
+
     fn time(&self) -> Result<Option<i64>> {
         let parse = |text: String| {
             parse_duration(&text).map_err(|error| self.refuse(format_args!("is wrong: {error}")))

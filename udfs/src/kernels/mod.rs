@@ -4,6 +4,7 @@
 //! [`Series`], which grows at the back and forgets at the front, and writes to an [`Output`].
 //! A filter of two streams looks rows of one up in an [`overlap::Index`] of the other.
 
+pub mod align;
 pub mod calculus;
 pub mod convolve;
 pub mod cover;

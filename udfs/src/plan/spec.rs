@@ -5,6 +5,7 @@ use std::convert::Infallible;
 
 use datafusion::common::Result;
 
+use crate::kernels::align::Method;
 use crate::kernels::cover::Cover;
 use crate::kernels::pair::Pairing;
 
@@ -21,6 +22,16 @@ pub struct Spec<C> {
 pub enum Operation {
     Series(SeriesOperation),
     Join(JoinOperation),
+    Runs(RunsOperation),
+}
+
+/// What relates two whole runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Hash)]
+pub enum RunsOperation {
+    /// `band`, `normalize`. If the series are named, `name` is the last key.
+    Align { method: Method, is_named: bool },
+    /// The second input is a path, by `ts_a` and then `ts_b`.
+    Warp,
 }
 
 /// A kernel run over each group of one input. Its options are listed in order.
@@ -254,7 +265,7 @@ impl Operation {
                 kind == JoinKind::Full || (kind == JoinKind::Left && input == 1)
             }
             Self::Join(Snip | Asof | Pair(_)) => input == 1,
-            Self::Series(_) => false,
+            Self::Series(_) | Self::Runs(_) => false,
         }
     }
 

@@ -47,14 +47,32 @@ fn require(plan: &LogicalPlan, label: &str, name: &str, advice: &str) -> Result<
 impl Stream {
     /// Any relation with a `ts`, as instants.
     pub fn instants(arguments: &mut Arguments, name: &str, by: &By) -> Result<Self> {
+        Self::timed_by(
+            arguments,
+            name,
+            by,
+            ("ts", "select the time, in nanoseconds, AS ts"),
+        )
+    }
+
+    /// A result of `align`.
+    pub fn path(arguments: &mut Arguments, name: &str, by: &By) -> Result<Self> {
+        let advice = "give the result of align";
+        let mut path = Self::timed_by(arguments, name, by, ("ts_a", advice))?;
+        let ts_b = require(&path.plan, &path.roles.label, "ts_b", advice)?;
+        path.roles.ties.push(Tie::ascending(ts_b));
+        Ok(path)
+    }
+
+    fn timed_by(
+        arguments: &mut Arguments,
+        name: &str,
+        by: &By,
+        (time, advice): (&str, &str),
+    ) -> Result<Self> {
         let plan = arguments.table(name)?;
         let label = format!("the argument \"{name}\" of {}", arguments.filter.name);
-        let ts = require(
-            &plan,
-            &label,
-            "ts",
-            "select the time, in nanoseconds, AS ts",
-        )?;
+        let ts = require(&plan, &label, time, advice)?;
         let key = |key: &String| {
             require(
                 &plan,
@@ -102,11 +120,32 @@ impl Stream {
         Ok(stream)
     }
 
+    pub fn with_any_dur(self) -> Result<Self> {
+        match self.find("dur") {
+            Some(_) => self.with_dur(),
+            None => Ok(self),
+        }
+    }
+
     pub fn with_dur(mut self) -> Result<Self> {
         let advice =
             "an interval stream has ts and dur; select the length AS dur, or 0 AS dur for instants";
         self.roles.extent = Extent::Dur(require(&self.plan, &self.roles.label, "dur", advice)?);
         Ok(self)
+    }
+
+    /// Whether a column `name` tells several series apart within a group.
+    pub fn has_named_series(&self) -> bool {
+        self.roles.guards.iter().any(|guard| guard.what == "name")
+    }
+
+    /// Makes that column the last key.
+    pub fn key_by_name(&mut self) {
+        let names = self
+            .roles
+            .guards
+            .extract_if(.., |guard| guard.what == "name");
+        self.roles.keys.extend(names.map(|guard| guard.column));
     }
 
     pub fn in_seq_order(mut self) -> Self {

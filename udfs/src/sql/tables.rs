@@ -9,11 +9,12 @@ use datafusion::sql::sqlparser::ast::TableFactor;
 
 use super::arguments::{Arguments, By, FEEDS, as_call};
 use super::stream::Stream;
+use crate::kernels::align::Method;
 use crate::kernels::cover::Cover;
 use crate::kernels::pair::Pairing;
 use crate::plan::FilterNode;
 use crate::plan::spec::{
-    Extent, JoinKind, JoinOperation, Operation, SeriesOperation, Source, Spec,
+    Extent, JoinKind, JoinOperation, Operation, RunsOperation, SeriesOperation, Source, Spec,
 };
 
 /// Columns that would be wrong once a row's times change.
@@ -94,16 +95,50 @@ fn plan_call(arguments: &mut Arguments, by: &By) -> Result<LogicalPlan> {
             call.join(JoinOperation::Intervals(JoinKind::Anti), a, b)
         }
         "snip" => {
-            let mut stream = Stream::instants(arguments, "stream", by)?;
-            if stream.find("dur").is_some() {
-                stream = stream.with_dur()?;
-            }
-            call.pass_retimed(&stream);
-            if stream.find("real_ts").is_none() {
-                call.compute([("real_ts", Source::Input(0, stream.roles.ts.clone()))]);
-            }
+            let stream = Stream::instants(arguments, "stream", by)?.with_any_dur()?;
+            call.pass_moved(&stream);
             let cuts = call.merged(Stream::intervals(arguments, "cuts", by)?, Cover::Union)?;
             call.join(JoinOperation::Snip, stream, cuts)
+        }
+        "align" => {
+            let methods = [
+                ("dtw", Method::Dtw),
+                ("uniform", Method::Uniform),
+                ("multiscale", Method::Multiscale),
+            ];
+            let method = arguments.choice("method", &methods)?;
+            let mut runs = vec![
+                Stream::samples(arguments, "a", by)?,
+                Stream::samples(arguments, "b", by)?,
+            ];
+            call.options = vec![arguments.option("band")?, arguments.option("normalize")?];
+            call.compute(
+                ["ts_a", "ts_b", "index_a", "index_b"]
+                    .into_iter()
+                    .zip((0..).map(Source::Integer)),
+            );
+            call.compute([("cost", Source::Float(0))]);
+            call.compute(
+                runs[0]
+                    .roles
+                    .keys
+                    .iter()
+                    .map(|key| (key.name.as_str(), Source::Input(0, key.clone()))),
+            );
+            let is_named = runs.iter().all(Stream::has_named_series);
+            if is_named {
+                runs.iter_mut().for_each(Stream::key_by_name);
+            }
+            call.build(
+                Operation::Runs(RunsOperation::Align { method, is_named }),
+                runs,
+            )
+        }
+        "warp" => {
+            let stream = Stream::instants(arguments, "stream", by)?.with_any_dur()?;
+            call.pass_moved(&stream);
+            let path = Stream::path(arguments, "alignment", by)?;
+            call.build(Operation::Runs(RunsOperation::Warp), vec![stream, path])
         }
         "asof_join" => {
             let mut a = Stream::instants(arguments, "a", by)?;
@@ -261,6 +296,14 @@ impl Call {
             2
         };
         self.compute(TS_AND_DUR.into_iter().take(changed));
+    }
+
+    /// The same on another time axis, with the original time as `real_ts`.
+    fn pass_moved(&mut self, stream: &Stream) {
+        self.pass_retimed(stream);
+        if stream.find("real_ts").is_none() {
+            self.compute([("real_ts", Source::Input(0, stream.roles.ts.clone()))]);
+        }
     }
 
     /// Every column, with a computed `dur` after `ts`.

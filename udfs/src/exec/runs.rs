@@ -1,0 +1,325 @@
+//! Runs `align` and `warp`, which need a whole run or a whole path at once.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{
+    Array, ArrayRef, AsArray, Float64Array, Int64Array, RecordBatch, RecordBatchOptions,
+    UInt32Array,
+};
+
+use arrow::compute::{cast, take};
+use arrow::datatypes::{DataType, Field, Float64Type, Int64Type};
+use async_stream::try_stream;
+use datafusion::common::runtime::SpawnedTask;
+use datafusion::common::{Result, exec_datafusion_err, exec_err, internal_err, resources_err};
+use datafusion::execution::TaskContext;
+use datafusion::execution::memory_pool::MemoryReservation;
+use datafusion::physical_plan::ExecutionPlanProperties;
+use futures::{StreamExt, TryStreamExt};
+use itertools::Itertools;
+
+use super::groups::{Groups, Runs, runs};
+use super::memory::reservation;
+use super::options::constant;
+use super::output::assemble;
+use super::side::{Indexed, Side};
+use super::sort::Sorted;
+use super::{Batches, Setup, convert};
+use crate::kernels::align::{Alignment, Cancelled, Cell, Method, Run, Warp};
+use crate::kernels::{Output, length};
+use crate::plan::spec::{RunsOperation, Source};
+
+/// Those of two single series of 200,000 samples, which take some seconds.
+const MOST_COMPARISONS: u128 = 40_000_000_000;
+
+/// Keeps every sum of squares finite.
+const LARGEST_VALUE: f64 = 1e140;
+
+pub(super) fn run(
+    setup: Arc<Setup>,
+    operation: RunsOperation,
+    context: Arc<TaskContext>,
+) -> Batches {
+    match operation {
+        RunsOperation::Align { method, is_named } => align(setup, method, is_named, context),
+        RunsOperation::Warp => warp(setup, context),
+    }
+}
+
+/// All of an input, by group and time.
+async fn whole(
+    setup: &Setup,
+    number: usize,
+    context: &Arc<TaskContext>,
+) -> Result<(Side, Vec<MemoryReservation>)> {
+    let input = setup.input(number, context);
+    let Some(Sorted::InMemory(sorted)) = input.sort(false).await? else {
+        return resources_err!(
+            "{} does not fit in memory\n  help: raise --memory, or thin the samples with resample",
+            input.layout.roles.label
+        );
+    };
+    let (batch, memory) = sorted.into_batch()?;
+    input.group_check()(&batch)?;
+    Ok((Side::new(number, &input.layout, batch, 0), memory))
+}
+
+/// The samples of one input of `align`. Where they are named, `name` is the last key.
+struct Samples {
+    side: Side,
+    names: Option<ArrayRef>,
+    groups: Groups,
+}
+
+impl Samples {
+    fn try_new(side: Side, is_named: bool) -> Result<Self> {
+        let mut keys = side.layout.key_arrays(&side.batch);
+        let names = keys.pop_if(|_| is_named);
+        let groups = Groups::new(Runs::of(&keys, side.batch.num_rows())?)?;
+        Ok(Self {
+            side,
+            names,
+            groups,
+        })
+    }
+
+    /// A group's series, and their names.
+    fn run(&self, group: usize, normalize: bool) -> Result<(Run, Vec<String>)> {
+        let (
+            Side {
+                layout, batch, ts, ..
+            },
+            rows,
+        ) = (&self.side, &self.groups.runs.ranges[group]);
+        let values = layout
+            .value
+            .map(|value| batch.column(value).as_primitive::<Float64Type>());
+        let values = &values.expect("samples have values").values()[rows.clone()];
+        let ts = &ts[rows.clone()];
+        if let Some(row) = values
+            .iter()
+            .position(|v| v.is_nan() || v.abs() > LARGEST_VALUE)
+        {
+            return exec_err!(
+                "{} has the value {:e} at ts {}\n  help: leave such rows out with WHERE abs(value) < 1e140",
+                layout.roles.label,
+                values[row],
+                ts[row]
+            );
+        }
+        let names = self
+            .names
+            .iter()
+            .map(|names| names.slice(rows.start, rows.len()));
+        let names = names.collect_vec();
+        let series = runs(&names, rows.len())?;
+        let name = |rows: &Range<usize>| -> Result<String> {
+            let Some(names) = names.first() else {
+                return Ok("value".into());
+            };
+            let name = cast(&names.slice(rows.start, 1), &DataType::Utf8)?;
+            Ok(name.as_string::<i32>().value(0).to_owned())
+        };
+        let columns = series
+            .iter()
+            .map(|rows| (&ts[rows.clone()], &values[rows.clone()]));
+        let mut run = Run::new(&columns.collect_vec());
+        if normalize {
+            run.normalize();
+        }
+        Ok((run, series.iter().map(name).try_collect()?))
+    }
+}
+
+fn align(setup: Arc<Setup>, method: Method, is_named: bool, context: Arc<TaskContext>) -> Batches {
+    try_stream! {
+        let band = constant(&setup.parameters, 0, "band")?.count()?;
+        let normalize = constant(&setup.parameters, 1, "normalize")?.switch()?.unwrap_or(true);
+        let (a, _a_memory) = whole(&setup, 0, &context).await?;
+        let (b, _b_memory) = whole(&setup, 1, &context).await?;
+        let (a, b) = (Samples::try_new(a, is_named)?, Samples::try_new(b, is_named)?);
+        for (group, other) in b.groups.find(&a.groups.runs)?.into_iter().enumerate() {
+            let Some(other) = other else { continue };
+            let ((run_a, names), (run_b, names_b)) = (a.run(group, normalize)?, b.run(other, normalize)?);
+            check_names(&names, &names_b)?;
+            let memory = reservation("align", &context);
+            // The search ends soon after this is dropped with the query.
+            let wanted = Arc::new(());
+            let watch = Arc::downgrade(&wanted);
+            let search = SpawnedTask::spawn_blocking(move || {
+                let alignment = Alignment { a: &run_a, b: &run_b, method, band };
+                let path = search(&alignment, &memory, &|| watch.strong_count() > 0)?;
+                let costs = alignment.costs(&path);
+                Result::<_>::Ok((Found { runs: [run_a, run_b], path, costs }, memory))
+            });
+            let (found, _memory) = search.join_unwind().await.map_err(|error| exec_datafusion_err!("{error}"))??;
+            let (steps, limit) = (found.path.len(), context.session_config().batch_size());
+            for start in (0..steps).step_by(limit) {
+                let head = a.groups.runs.ranges[group].start;
+                yield found.batch(&setup, &a.side, head, start..steps.min(start + limit))?;
+            }
+        }
+    }
+    .boxed()
+}
+
+/// Two lone series align whatever they are called.
+fn check_names(a: &[String], b: &[String]) -> Result<()> {
+    let lacking =
+        |of: &[String], among: &[String]| of.iter().find(|name| !among.contains(name)).cloned();
+    let (name, side) = match (lacking(a, b), lacking(b, a)) {
+        _ if a.len() == 1 && b.len() == 1 => return Ok(()),
+        (Some(name), _) => (name, "b"),
+        (_, Some(name)) => (name, "a"),
+        _ if a == b => return Ok(()),
+        _ => {
+            return exec_err!(
+                "align cannot tell a NULL name from an empty one\n  help: name every series"
+            );
+        }
+    };
+    exec_err!(
+        "the argument \"{side}\" of align has no series '{name}'\n  \
+         help: select the same names in both, with WHERE name IN (…)"
+    )
+}
+
+fn search(
+    alignment: &Alignment,
+    memory: &MemoryReservation,
+    is_wanted: &(dyn Fn() -> bool + Sync),
+) -> Result<Vec<Cell>> {
+    let (a, b) = (alignment.a.ts.len(), alignment.b.ts.len());
+    if alignment.comparisons() > MOST_COMPARISONS {
+        return exec_err!(
+            "aligning {a} samples with {b} takes {} billion comparisons, and the limit is {} billion\n  \
+             help: write method => 'multiscale', give a narrow band, or thin the samples with resample",
+            alignment.comparisons().div_ceil(1_000_000_000),
+            MOST_COMPARISONS / 1_000_000_000
+        );
+    }
+    if memory.try_grow(alignment.peak_bytes()).is_err() {
+        return resources_err!(
+            "aligning {a} samples with {b} needs {} MB of memory\n  \
+             help: raise --memory, or thin the samples with resample",
+            alignment.peak_bytes() >> 20
+        );
+    }
+    alignment
+        .path(is_wanted)
+        .map_err(|Cancelled| exec_datafusion_err!("align was cancelled"))
+}
+
+struct Found {
+    runs: [Run; 2],
+    path: Vec<Cell>,
+    costs: Vec<f64>,
+}
+
+impl Found {
+    /// Some steps of the path, with the keys of row `head` of `a`.
+    fn batch(
+        &self,
+        setup: &Setup,
+        a: &Side,
+        head: usize,
+        steps: Range<usize>,
+    ) -> Result<RecordBatch> {
+        let path = &self.path[steps.clone()];
+        let indexes = |side: usize| path.iter().map(move |&(i, j)| [i, j][side]);
+        let column = |source: &Source<usize>| -> Result<ArrayRef> {
+            Ok(match *source {
+                Source::Integer(side @ 0..2) => {
+                    let ts = indexes(side).map(|index| self.runs[side].ts[index]);
+                    Arc::new(Int64Array::from_iter_values(ts))
+                }
+                Source::Integer(slot) => {
+                    let indexes = indexes(slot - 2).map(|index| index as i64);
+                    Arc::new(Int64Array::from_iter_values(indexes))
+                }
+                Source::Float(_) => {
+                    Arc::new(Float64Array::from(self.costs[steps.clone()].to_vec()))
+                }
+                Source::Input(_, key) => {
+                    let heads = UInt32Array::from_value(head as u32, path.len());
+                    take(a.batch.column(a.layout.passed(key)), &heads, None)?
+                }
+                Source::Key(_) | Source::Matched => {
+                    return internal_err!("align has no {source:?}");
+                }
+            })
+        };
+        let parameters = &setup.parameters;
+        Ok(RecordBatch::try_new_with_options(
+            Arc::clone(&parameters.schema),
+            parameters.spec.outputs.iter().map(column).try_collect()?,
+            &RecordBatchOptions::new().with_row_count(Some(path.len())),
+        )?)
+    }
+}
+
+fn warp(setup: Arc<Setup>, context: Arc<TaskContext>) -> Batches {
+    try_stream! {
+        let (paths, _memory) = whole(&setup, 1, &context).await?;
+        let paths = Indexed::try_new(paths, 0)?;
+        let maps = maps(&paths)?;
+        let input = setup.input(0, &context);
+        for partition in 0..setup.children[0].output_partitioning().partition_count() {
+            let mut batches = input.partition(partition);
+            while let Some(batch) = batches.try_next().await? {
+                yield warped(&setup, &Side::new(0, &input.layout, batch, 0), &paths.groups, &maps)?;
+            }
+        }
+    }
+    .boxed()
+}
+
+/// Each group's map. An alignment is ordered by `ts_a`, with `ts_b` to break ties.
+fn maps(paths: &Indexed) -> Result<Vec<Warp>> {
+    let Side {
+        layout, batch, ts, ..
+    } = &paths.side;
+    let (label, ts_b) = (&layout.roles.label, batch.column(layout.ties[0].0));
+    convert::check_time(label, &Field::new("ts_b", ts_b.data_type().clone(), true))?;
+    let ts_b = convert::time(label, ts_b)?;
+    if ts_b.null_count() > 0 {
+        return exec_err!("{label} has a NULL ts_b\n  help: leave such rows out with WHERE");
+    }
+    let ts_b = ts_b.as_primitive::<Int64Type>().values();
+    let map = |rows: &Range<usize>| {
+        Warp::try_new(&ts[rows.clone()], &ts_b[rows.clone()]).map_err(|ts_a| {
+            exec_datafusion_err!(
+                "in {label}, ts_b goes back at ts_a {ts_a}\n  \
+                 help: give one path, or tell several apart with by"
+            )
+        })
+    };
+    paths.timed.iter().map(map).collect()
+}
+
+fn warped(setup: &Setup, stream: &Side, paths: &Groups, maps: &[Warp]) -> Result<RecordBatch> {
+    let (keys, mut out) = (stream.runs()?, Output::default());
+    let (mut at_start, mut at_end) = (0, 0);
+    for (rows, group) in keys.ranges.iter().zip(paths.find(&keys)?) {
+        let Some(map) = group.map(|group| &maps[group]) else {
+            return exec_err!(
+                "warp has no alignment for the row at ts {}\n  \
+                 help: align gives no rows unless both of its arguments have samples",
+                stream.ts[rows.start]
+            );
+        };
+        for row in rows.clone() {
+            let ts = map.map(stream.ts[row], &mut at_start)?;
+            out.integers[0].push(ts);
+            out.integers[1].push(length(ts, map.map(stream.end[row], &mut at_end)?)?);
+        }
+    }
+    let parameters = &setup.parameters;
+    assemble(
+        &parameters.schema,
+        &parameters.spec.outputs,
+        &[stream.picked(None)],
+        out,
+    )
+}
