@@ -15,6 +15,7 @@ fn the_demo_and_the_gallery_draw_the_pictures_shown() {
     tine.ok(&["demo", "--out", "."]);
     let recording = in_checkout("tests/traces/node-gc.json.gz");
     tine.ok(&["ingest", &recording.to_string_lossy()]);
+    tine.ingest_named_in(&page);
     tine.ok(&["sql", "--", &others.concat()]);
 
     let mut drawn = files_in(&tine.path(""));

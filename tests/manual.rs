@@ -26,7 +26,9 @@ fn examples_print_what_the_manual_says() {
     let (mut ran, mut failures) = (0, Vec::new());
     for page in pages {
         let tine = Tine::with_feeds();
-        for (sql, expected) in examples(&std::fs::read_to_string(&page).unwrap_or_default()) {
+        let text = std::fs::read_to_string(&page).unwrap_or_default();
+        tine.ingest_named_in(&text);
+        for (sql, expected) in examples(&text) {
             let output = tine.run(&["sql", "--", sql]);
             let printed = String::from_utf8_lossy(if output.status.success() {
                 &output.stdout

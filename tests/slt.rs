@@ -86,6 +86,7 @@ pub fn in_runtime(test: impl AsyncFnOnce() + Send + 'static) {
 
 async fn failures_in(file: &Path) -> Vec<String> {
     let tine = Tine::with_feeds();
+    tine.ingest_named_in(&std::fs::read_to_string(file).unwrap());
     let mut runner = Runner::new(|| async { Ok(Database::open(&tine)) });
     let mut failures = Vec::new();
     for record in sqllogictest::parse_file(file).unwrap() {

@@ -53,6 +53,19 @@ impl Tine {
         tine
     }
 
+    /// Runs each line of a page or script that reads `tine ingest PATH` for a folder of the checkout.
+    pub fn ingest_named_in(&self, text: &str) {
+        let lines = text.lines().map(|line| line.trim_start_matches("# "));
+        for folder in lines
+            .filter_map(|line| line.strip_prefix("tine ingest "))
+            .map(in_checkout)
+        {
+            if folder.is_dir() {
+                self.ok(&["ingest", &folder.to_string_lossy()]);
+            }
+        }
+    }
+
     pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
         self.0.path().join(name)
     }

@@ -85,6 +85,9 @@ impl Planning {
                     .with_help("load files with tine ingest"),
             );
         };
+        for feed in tine_udfs::named_feeds(statement) {
+            crate::feeds::find(&self.catalog.reading.snapshot(), &feed)?;
+        }
         figure::expand_queries(statement)?;
         self.expand_typed_events(statement).await?;
         sql::rewrite(statement, outermost)

@@ -15,7 +15,7 @@ mod render;
 mod scene;
 
 pub use error::Error;
-pub use input::{Batches, Rows};
+pub use input::{Batches, Order, Rows};
 pub use kinds::{Kind, draw};
 pub use options::{OPTIONS, OptionDoc, Options};
 pub use plugin::{Canvas, FigureKind, register};

@@ -2,10 +2,11 @@
 
 use std::ops::RangeInclusive;
 
-use tine_schema::{FINE_PER_NANOSECOND, parse_fine_duration};
+use tine_calls::Likeness;
+use tine_schema::{FINE_PER_NANOSECOND, parse_duration, parse_fine_duration};
 
 use crate::Error;
-use crate::Kind::{self, Heatmap, Histogram, Oscilloscope, Pie, Timeseries};
+use crate::Kind::{self, *};
 use crate::layout::palette;
 use crate::scene::Color;
 
@@ -35,6 +36,29 @@ pub struct Options {
     pub(crate) period_ns: Option<f64>,
     pub(crate) periods_per_strip: Option<f64>,
     pub(crate) strips: Option<f64>,
+    pub(crate) start_ts: Option<i64>,
+    pub(crate) end_ts: Option<i64>,
+    pub(crate) threads: Option<String>,
+    pub(crate) sort: Option<String>,
+    pub(crate) only_running: bool,
+    pub(crate) full_coloring: bool,
+    pub(crate) summary: Option<String>,
+    pub(crate) color_by: Option<String>,
+    pub(crate) full_names: bool,
+    pub(crate) detail: Option<Detail>,
+    pub(crate) unfolded: bool,
+    pub(crate) same: Option<Likeness>,
+    pub(crate) outlines: bool,
+    pub(crate) inverted: bool,
+}
+
+/// How an execution figure shows its calls, from close up to far away.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Detail {
+    Labels,
+    Lines,
+    Stripes,
+    Wide,
 }
 
 /// How a time series gets from one sample to the next.
@@ -72,7 +96,7 @@ macro_rules! options {
 }
 
 const ALL: &[Kind] = &Kind::ALL;
-const WITH_AXES: &[Kind] = &[Histogram, Timeseries, Oscilloscope, Heatmap];
+const OF_THREADS: &[Kind] = &[Timeline, Threadmap, Execution];
 
 pub const OPTIONS: &[OptionDoc] = options! {
     "title", Some("TEXT"), ALL, "The title", title = text;
@@ -80,15 +104,18 @@ pub const OPTIONS: &[OptionDoc] = options! {
         width = |text| whole(text, 320..=4000);
     "height", Some("PIXELS"), ALL, "The height (default: to suit the figure)",
         height = |text| whole(text, 160..=4000);
-    "x_label", Some("TEXT"), WITH_AXES, "The caption of the horizontal axis", x_label = text;
-    "y_label", Some("TEXT"), WITH_AXES, "The caption of the vertical axis", y_label = text;
-    "unit", Some("UNIT"), &[Histogram, Timeseries, Pie, Heatmap],
+    "x_label", Some("TEXT"), &[Histogram, Timeseries, Oscilloscope, Heatmap, Timeline, Threadmap],
+        "The caption of the horizontal axis", x_label = text;
+    "y_label", Some("TEXT"), &[Histogram, Timeseries, Oscilloscope, Heatmap, Execution],
+        "The caption of the vertical axis", y_label = text;
+    "unit", Some("UNIT"), &[Histogram, Timeseries, Pie, Heatmap, Flamegraph],
         "The unit of the values, such as B/s; ns shows durations, and % shows 0.7 as 70%",
         unit = text;
     "log_x", None, &[Histogram, Timeseries], "A logarithmic horizontal axis", log_x = switch;
     "log_y", None, &[Histogram, Timeseries, Heatmap], "A logarithmic vertical axis",
         log_y = switch;
-    "colors", Some("LIST"), &[Histogram, Timeseries, Oscilloscope, Pie],
+    "colors", Some("LIST"),
+        &[Histogram, Timeseries, Oscilloscope, Pie, Timeline, Execution, Flamegraph],
         "Colours by name, such as 'Mark=red, Sweep=#0072b2'", colors = colors;
     "reference", Some("VALUE"), &[Histogram, Timeseries],
         "A dashed line at this value, such as 0.7 or 500us", reference = quantity;
@@ -120,6 +147,37 @@ pub const OPTIONS: &[OptionDoc] = options! {
     "strips", Some("COUNT"), &[Oscilloscope],
         "The most strips that an oscilloscope shows before it overlays them",
         strips = |text| whole(text, 1..=1000);
+    "start_ts", Some("TIME"), OF_THREADS, "The first moment to show", start_ts = time;
+    "end_ts", Some("TIME"), OF_THREADS, "The moment to show up to", end_ts = time;
+    "threads", Some("PATTERNS"), OF_THREADS,
+        "The threads to show, with wildcards, such as 'main, worker-*'", threads = text;
+    "sort", Some("ORDER"), OF_THREADS,
+        "The order of threads: name (default), start, calls, or in a thread map a state or group",
+        sort = word;
+    "only_running", None, &[Threadmap], "Only the threads that run in the time shown",
+        only_running = switch;
+    "coloring", Some("COLORING"), &[Threadmap],
+        "A thread map's colours: short (default) for four groups, or full for thirteen states",
+        full_coloring = |text| choice(text, &[("short", false), ("full", true)]);
+    "summary", Some("STATE"), &[Threadmap],
+        "The state or group whose share a thread map gives (default: running, or the one sorted by)",
+        summary = word;
+    "color_by", Some("COLUMN"), &[Timeline, Execution],
+        "The column that picks a call's colour, such as class or slice", color_by = text;
+    "full_names", None, &[Timeline, Execution, Flamegraph],
+        "Label calls with their package, signature and position too", full_names = switch;
+    "detail", Some("LEVEL"), &[Execution],
+        "How calls are drawn: labels, lines, stripes or wide (default: by how many they are)",
+        detail = detail;
+    "fold", None, &[Execution], "Fold loops into boxes (default true)",
+        unfolded = |text| switch(text).map(|fold| !fold);
+    "same", Some("LIKENESS"), &[Execution],
+        "What the rounds of a folded loop share: shape (default), exact or name",
+        same = |text| choice(text, &Likeness::NAMED);
+    "outlines", None, &[Execution], "Draw the calls of collected objects as outlines",
+        outlines = switch;
+    "inverted", None, &[Flamegraph], "Merge paths from the innermost frame outward",
+        inverted = switch;
 };
 
 impl Options {
@@ -212,13 +270,52 @@ fn period(text: &str) -> Result<f64, Expected> {
         .ok_or_else(|| "a duration of 1ns or more, such as 45.35147us, or 22050Hz".into())
 }
 
+fn word(text: &str) -> Result<String, Expected> {
+    Ok(text.trim().to_lowercase())
+}
+
+fn time(text: &str) -> Result<i64, Expected> {
+    let time = text
+        .trim()
+        .parse()
+        .ok()
+        .or_else(|| parse_duration(text).ok());
+    time.ok_or_else(|| "a ts, in nanoseconds or with a unit, such as 2.5s".into())
+}
+
+fn choice<T: Copy>(text: &str, choices: &[(&str, T)]) -> Result<T, Expected> {
+    let found = choices
+        .iter()
+        .find(|(name, _)| name.eq_ignore_ascii_case(text));
+    found.map(|(_, choice)| *choice).ok_or_else(|| {
+        let names: Vec<_> = choices.iter().map(|(name, _)| *name).collect();
+        format!(
+            "{} or {}",
+            names[..names.len() - 1].join(", "),
+            names[names.len() - 1]
+        )
+    })
+}
+
 fn style(text: &str) -> Result<Style, Expected> {
-    match text.to_lowercase().as_str() {
-        "steps" => Ok(Style::Steps),
-        "lines" => Ok(Style::Lines),
-        "points" => Ok(Style::Points),
-        _ => Err("steps, lines or points".into()),
-    }
+    use Style::*;
+    choice(
+        text,
+        &[("steps", Steps), ("lines", Lines), ("points", Points)],
+    )
+}
+
+fn detail(text: &str) -> Result<Detail, Expected> {
+    use Detail::*;
+    choice(
+        text,
+        &[
+            ("labels", Labels),
+            ("lines", Lines),
+            ("stripes", Stripes),
+            ("wide", Wide),
+        ],
+    )
 }
 
 fn percentiles(text: &str) -> Result<Vec<f64>, Expected> {

@@ -8,6 +8,8 @@ pub enum FilterKind {
     Window,
     /// Called in `FROM`.
     Table,
+    /// Called wherever a value can stand.
+    Scalar,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -24,7 +26,8 @@ pub(crate) struct Parameter {
     pub name: &'static str,
     pub is_table: bool,
     pub is_duration: bool,
-    pub is_optional: bool,
+    /// As SQL, if it may be left out.
+    pub default: Option<&'static str>,
 }
 
 impl FilterDoc {
@@ -35,9 +38,42 @@ impl FilterDoc {
                 name,
                 is_table: rest.starts_with("table"),
                 is_duration: rest.starts_with("duration"),
-                is_optional: rest.contains("DEFAULT"),
+                default: rest.split_once("DEFAULT ").map(|(_, default)| default),
             }
         })
+    }
+
+    /// The tables that it reads besides its arguments.
+    pub(crate) fn reads(&self) -> &'static [&'static str] {
+        match self.name {
+            "utilization" | "mmu" => &["feeds"],
+            "subtree" | "execution_patterns" => &["intervals"],
+            "critical_path" => &["intervals", "states", "flows", "feedlets"],
+            _ => &[],
+        }
+    }
+
+    /// The query that a call stands for, if the function is defined in SQL.
+    pub fn definition(&self) -> Option<&'static str> {
+        macro_rules! one_of {
+            ($($name:literal),*) => {
+                match self.name {
+                    $($name => Some(include_str!(concat!("sql/definitions/", $name, ".sql"))),)*
+                    _ => None,
+                }
+            };
+        }
+        one_of!(
+            "thread_names",
+            "thread_states",
+            "thread_summary",
+            "state_shares",
+            "stacks_at",
+            "stacks_around",
+            "split_by_state",
+            "method_histogram",
+            "class_histogram"
+        )
     }
 
     /// The parameters that are neither tables nor `by`.
@@ -72,6 +108,18 @@ const fn table(
         arguments,
         returns,
         description,
+    }
+}
+
+const fn scalar(
+    name: &'static str,
+    arguments: &'static str,
+    returns: &'static str,
+    description: &'static str,
+) -> FilterDoc {
+    FilterDoc {
+        kind: FilterKind::Scalar,
+        ..table(name, arguments, returns, description)
     }
 }
 
@@ -202,5 +250,118 @@ const BUILT_IN: &[FilterDoc] = &[
         "a table, period duration, by columns DEFAULT (), start_ts bigint DEFAULT NULL",
         "TABLE(columns of a, lateness, overrun, missed)",
         "A periodic task's runs, each set against its period",
+    ),
+    table(
+        "thread_names",
+        "feed text",
+        "TABLE(feed, feedlet, thread, recorded_name)",
+        "Each feedlet's name, or for a thread with none of its own the function that it started in",
+    ),
+    table(
+        "thread_states",
+        "feed text",
+        "TABLE(columns of states)",
+        "A feed's states, with the names that thread_names gives",
+    ),
+    table(
+        "thread_summary",
+        "feed text",
+        "TABLE(feed, feedlet, thread, state, state_group, dur, share, count, max_dur)",
+        "Each thread's time in each state",
+    ),
+    table(
+        "state_shares",
+        "feed text, step duration",
+        "TABLE(feed, feedlet, thread, ts, state, state_group, dur, share)",
+        "Each thread's time in each state, in each step of time",
+    ),
+    table(
+        "stacks_at",
+        "feed text, ts bigint, mode text DEFAULT 'full', own text DEFAULT NULL",
+        "TABLE(feed, feedlet, thread, state, state_group, state_ts, state_dur, frames, stack_ts, \
+         stack_age, stack_kind, explains)",
+        "Every thread's state at a moment, and the stack that best explains it",
+    ),
+    table(
+        "stacks_around",
+        "feed text, ts bigint",
+        "TABLE(feed, feedlet, thread, change_ts, state_before, state_after, ts_before, \
+         frames_before, ts_after, frames_after)",
+        "Each thread's nearest change of state, and its nearest stacks before and after that",
+    ),
+    table(
+        "split_by_state",
+        "calls table, \
+         pauses table DEFAULT (SELECT * FROM public.intervals WHERE name = 'jdk.GCPhasePause')",
+        "TABLE(columns of calls, state, state_group)",
+        "Each call cut into running, waiting, blocked, sleeping, paused and unknown time",
+    ),
+    table(
+        "call_tree",
+        "calls table, by columns DEFAULT ()",
+        "TABLE(path, name, depth, count, dur, self_dur, path_id, parent_path_id)",
+        "The calls totalled by their path from an outermost one",
+    ),
+    table(
+        "subtree",
+        "calls table",
+        "TABLE(columns of intervals)",
+        "The calls with all that they called",
+    ),
+    table(
+        "method_histogram",
+        "calls table",
+        "TABLE(feed, class, name, count, dur, self_dur, min_dur, max_dur)",
+        "The calls totalled by method",
+    ),
+    table(
+        "class_histogram",
+        "calls table",
+        "TABLE(feed, class, count, self_dur, objects, collected)",
+        "The calls totalled by class, with how many objects they used and how many were collected",
+    ),
+    table(
+        "repetitions",
+        "calls table, same text DEFAULT 'shape'",
+        "TABLE(feed, feedlet, thread, ts, dur, kind, pattern, length, depth, first_id, \
+         parent_id, count, min_dur, mean_dur, max_dur, stddev_dur)",
+        "Loops and recursions, each with its count and the spread of its rounds",
+    ),
+    table(
+        "execution_patterns",
+        "calls table, same text DEFAULT 'shape'",
+        "TABLE(feed, name, pattern, share, dur, first_id, slowest_id, count, min_dur, mean_dur, \
+         max_dur, stddev_dur)",
+        "The distinct ways in which the calls ran, by what they called",
+    ),
+    table(
+        "critical_path",
+        "calls table",
+        "TABLE(feed, call_id, ts, dur, feedlet, thread, id, name, kind, state, state_group)",
+        "The work and waits, across children, flows and wake-ups, that decided when each call ended",
+    ),
+    scalar(
+        "short_name",
+        "name text",
+        "text",
+        "A function's name without its package, signature or position",
+    ),
+    scalar(
+        "class_of",
+        "name text",
+        "text",
+        "What qualifies a function's name",
+    ),
+    scalar(
+        "outermost_own_frame",
+        "frames text[], own text",
+        "text",
+        "The outermost frame that fits the wildcards, or with NULL that is not the system's",
+    ),
+    scalar(
+        "wildcard_match",
+        "name text, patterns text",
+        "boolean",
+        "Whether a name fits any of some patterns with * and ?, in either case",
     ),
 ];

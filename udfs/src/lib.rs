@@ -6,9 +6,10 @@
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `sql` | Turns a call into a spec: what each column means, and where each output comes from |
+//! | `sql` | Turns a call into a spec of what each column means, or into the SQL that defines it |
 //! | `plan` | The one logical node, predicate pushdown through it, and the overlap join rule |
 //! | `exec` | The one operator: checks, groups and orders the inputs, within the memory pool |
+//! | `exec::calls` | The functions over calls, whose algorithms are in `tine_calls` |
 //! | `kernels` | The arithmetic, over slices |
 
 mod catalog;
@@ -30,7 +31,7 @@ pub use catalog::{FilterDoc, FilterKind, catalog};
 pub use exec::run_ahead;
 pub use origin::computed_by;
 pub use plugin::{SeriesFilter, register};
-pub use sql::prepare_statement;
+pub use sql::{named_feeds, prepare_statement};
 
 extensions_options! {
     /// What `SET filters.…` changes.
@@ -50,6 +51,8 @@ pub fn install(mut builder: SessionStateBuilder) -> SessionStateBuilder {
     options.extensions.insert(FilterOptions::default());
     let functions = builder.window_functions().get_or_insert_default();
     functions.extend(sql::window_functions());
+    let functions = builder.scalar_functions().get_or_insert_default();
+    functions.extend(sql::name_functions());
     let planners = builder.relation_planners().get_or_insert_default();
     planners.push(Arc::new(sql::TableFilters));
     for rule in &mut builder.optimizer().get_or_insert_default().rules {

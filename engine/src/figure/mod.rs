@@ -5,11 +5,12 @@ mod function;
 use std::sync::{Arc, Weak};
 
 use arrow::datatypes::SchemaRef;
-use datafusion::execution::SessionState;
-use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
-use datafusion::physical_plan::execute_stream_partitioned;
+use datafusion::common::Result as DfResult;
+use datafusion::execution::{FunctionRegistry, SendableRecordBatchStream, SessionState};
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, lit};
+use datafusion::physical_plan::{ExecutionPlan, execute_stream, execute_stream_partitioned};
 use futures::StreamExt;
-use tine_figures::{Batches, Kind, Options, Rows, Scene};
+use tine_figures::{Batches, Kind, Options, Order, Rows, Scene};
 use tokio::runtime::Handle;
 
 pub(crate) use function::{FigurePlanner, expand_queries};
@@ -60,6 +61,10 @@ impl Figure {
 
     pub(crate) async fn draw(&self, state: SessionState, plan: LogicalPlan) -> Result<Scene> {
         let (kind, options) = self.parsed(defaults_for(&plan))?;
+        let plan = match kind {
+            Kind::Execution | Kind::Timeline => with_objects(&state, plan)?,
+            _ => plan,
+        };
         let analyzed =
             state
                 .analyzer()
@@ -88,6 +93,22 @@ fn defaults_for(plan: &LogicalPlan) -> &'static [(&'static str, &'static str)] {
     }
 }
 
+/// Adds the columns `class` and `object` from `args`, unless the query has its own.
+fn with_objects(state: &SessionState, plan: LogicalPlan) -> DfResult<LogicalPlan> {
+    let schema = Arc::clone(plan.schema());
+    let args = schema
+        .iter()
+        .find(|(_, field)| field.name() == "args" && field.data_type().is_string());
+    let Some(args) = args else { return Ok(plan) };
+    let member = state.udf("json_as_text")?;
+    let missing = ["class", "object"]
+        .into_iter()
+        .filter(|key| !schema.has_column_with_unqualified_name(key));
+    let added = missing.map(|key| member.call(vec![Expr::from(args), lit(key)]).alias(key));
+    let columns = schema.iter().map(Expr::from).chain(added);
+    LogicalPlanBuilder::new(plan).project(columns)?.build()
+}
+
 struct Query {
     state: SessionState,
     plan: LogicalPlan,
@@ -101,40 +122,59 @@ fn failed(error: impl Into<Error>) -> tine_figures::Error {
     tine_figures::Error::Source(Box::new(error.into()))
 }
 
+impl Query {
+    fn physical(&self, columns: &[usize], order: &Order) -> DfResult<Arc<dyn ExecutionPlan>> {
+        let all = self.plan.schema().columns();
+        let column = |index: usize| Expr::from(all[index].clone());
+        let mut plan = LogicalPlanBuilder::new(self.plan.clone());
+        for &required in &order.required {
+            plan = plan.filter(column(required).is_not_null())?;
+        }
+        if !order.keys.is_empty() {
+            let keys = order.keys.iter();
+            plan =
+                plan.sort(keys.map(|&(key, descending)| column(key).sort(!descending, false)))?;
+        }
+        let wanted = columns.iter().enumerate();
+        let wanted = wanted.map(|(index, &own)| column(own).alias(format!("column {index}")));
+        let plan = plan.project(wanted)?.build()?;
+        self.runtime
+            .block_on(self.state.create_physical_plan(&plan))
+    }
+
+    fn blocking(&self, mut stream: SendableRecordBatchStream) -> Batches<'_> {
+        Box::new(std::iter::from_fn(move || {
+            match self.wanted.strong_count() {
+                0 => Some(Err(failed(Error::new(
+                    ErrorKind::Internal,
+                    "the figure is no longer wanted",
+                )))),
+                _ => Some(self.runtime.block_on(stream.next())?.map_err(failed)),
+            }
+        }))
+    }
+}
+
 impl Rows for Query {
     fn schema(&self) -> SchemaRef {
         Arc::clone(&self.schema)
     }
 
     fn scan(&self, columns: &[usize]) -> Result<Vec<Batches<'_>>, tine_figures::Error> {
-        let partitions = self.runtime.block_on(async {
-            let all = self.plan.schema().columns();
-            let wanted = columns.iter().enumerate().map(|(index, &column)| {
-                datafusion::logical_expr::Expr::from(all[column].clone())
-                    .alias(format!("column {index}"))
-            });
-            let plan = LogicalPlanBuilder::new(self.plan.clone())
-                .project(wanted)?
-                .build()?;
-            execute_stream_partitioned(
-                self.state.create_physical_plan(&plan).await?,
-                self.state.task_ctx(),
-            )
-        });
-        let batches = partitions
-            .map_err(failed)?
+        let plan = self.physical(columns, &Order::default()).map_err(failed)?;
+        let partitions = execute_stream_partitioned(plan, self.state.task_ctx()).map_err(failed)?;
+        Ok(partitions
             .into_iter()
-            .map(|mut stream| -> Batches {
-                Box::new(std::iter::from_fn(move || {
-                    match self.wanted.strong_count() {
-                        0 => Some(Err(failed(Error::new(
-                            ErrorKind::Internal,
-                            "the figure is no longer wanted",
-                        )))),
-                        _ => Some(self.runtime.block_on(stream.next())?.map_err(failed)),
-                    }
-                }))
-            });
-        Ok(batches.collect())
+            .map(|stream| self.blocking(stream))
+            .collect())
+    }
+
+    fn scan_in_order(
+        &self,
+        columns: &[usize],
+        order: &Order,
+    ) -> Result<Batches<'_>, tine_figures::Error> {
+        let plan = self.physical(columns, order).map_err(failed)?;
+        Ok(self.blocking(execute_stream(plan, self.state.task_ctx()).map_err(failed)?))
     }
 }

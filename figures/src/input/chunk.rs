@@ -130,13 +130,7 @@ impl Chunk {
             value: numbers(batch, roles.value, "value")?,
             seq: numbers(batch, roles.seq, "seq")?,
         };
-        match chunk.dur.as_ref().and_then(arrow::compute::min) {
-            Some(dur @ ..0) => Err(Error::invalid(
-                format!("an interval has the negative dur {dur}"),
-                "leave such rows out with WHERE dur >= 0",
-            )),
-            _ => Ok(chunk),
-        }
+        check_durs(&chunk.dur).map(|()| chunk)
     }
 
     /// Gives `take` every row once, with its series' number. `series` is used up.
@@ -204,7 +198,17 @@ fn values<T: ArrowPrimitiveType>(array: &Option<PrimitiveArray<T>>) -> Option<&[
     Some(array.as_ref()?.values())
 }
 
-fn numbers<T: ArrowPrimitiveType>(
+pub(super) fn check_durs(durs: &Option<Int64Array>) -> Result<(), Error> {
+    match durs.as_ref().and_then(arrow::compute::min) {
+        Some(dur @ ..0) => Err(Error::invalid(
+            format!("an interval has the negative dur {dur}"),
+            "leave such rows out with WHERE dur >= 0",
+        )),
+        _ => Ok(()),
+    }
+}
+
+pub(super) fn numbers<T: ArrowPrimitiveType>(
     batch: &RecordBatch,
     column: Option<usize>,
     name: &str,

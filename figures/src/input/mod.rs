@@ -1,6 +1,7 @@
 //! Where rows come from, and which column plays which part.
 
 mod chunk;
+mod fields;
 mod keys;
 mod wide;
 
@@ -8,6 +9,7 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, SchemaRef};
 
 pub(crate) use chunk::{Chunk, Run, Sorter};
+pub(crate) use fields::{Fields, optional, scan};
 pub(crate) use keys::{Key, Keys};
 pub(crate) use wide::Unpivoted;
 
@@ -22,6 +24,19 @@ pub trait Rows: Sync {
     /// Runs the query, again if it has run before: one blocking iterator for each partition.
     /// They are drained concurrently. The batches hold just `columns`, in that order.
     fn scan(&self, columns: &[usize]) -> Result<Vec<Batches<'_>>, Error>;
+
+    /// Likewise, as one partition in an order. Unless overridden, it sorts all rows in memory.
+    fn scan_in_order(&self, columns: &[usize], order: &Order) -> Result<Batches<'_>, Error> {
+        fields::sort_in_memory(self, columns, order)
+    }
+}
+
+#[derive(Default)]
+pub struct Order {
+    /// Columns, and whether each is descending. NULL comes last.
+    pub keys: Vec<(usize, bool)>,
+    /// Rows with a NULL in one of these columns are left out.
+    pub required: Vec<usize>,
 }
 
 /// The position of the column that plays each part.

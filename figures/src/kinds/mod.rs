@@ -1,9 +1,14 @@
 //! The kinds of figure. Each picks its columns, reduces the rows and lays out a scene.
 
+mod calls;
+mod execution;
+mod flamegraph;
 mod heatmap;
 mod histogram;
 mod oscilloscope;
 mod pie;
+mod threadmap;
+mod timeline;
 mod timeseries;
 
 use std::fmt;
@@ -21,18 +26,26 @@ pub enum Kind {
     Oscilloscope,
     Pie,
     Heatmap,
+    Timeline,
+    Threadmap,
+    Execution,
+    Flamegraph,
     /// The numbered one of those given to [`crate::register`].
     Plugin(usize),
 }
 
 impl Kind {
     /// Those that are built in.
-    pub const ALL: [Self; 5] = [
+    pub const ALL: [Self; 9] = [
         Self::Histogram,
         Self::Timeseries,
         Self::Oscilloscope,
         Self::Pie,
         Self::Heatmap,
+        Self::Timeline,
+        Self::Threadmap,
+        Self::Execution,
+        Self::Flamegraph,
     ];
 
     /// Those that are built in, then those that are registered.
@@ -48,6 +61,10 @@ impl Kind {
             Self::Oscilloscope => "oscilloscope",
             Self::Pie => "pie",
             Self::Heatmap => "heatmap",
+            Self::Timeline => "timeline",
+            Self::Threadmap => "threadmap",
+            Self::Execution => "execution",
+            Self::Flamegraph => "flamegraph",
             Self::Plugin(index) => plugin::registered()[index].name(),
         }
     }
@@ -84,6 +101,10 @@ pub fn draw(kind: Kind, options: &Options, rows: &dyn Rows) -> Result<Scene, Err
         Kind::Oscilloscope => oscilloscope::draw(options, rows),
         Kind::Pie => pie::draw(options, rows),
         Kind::Heatmap => heatmap::draw(options, rows),
+        Kind::Timeline => timeline::draw(options, rows),
+        Kind::Threadmap => threadmap::draw(options, rows),
+        Kind::Execution => execution::draw(options, rows),
+        Kind::Flamegraph => flamegraph::draw(options, rows),
         Kind::Plugin(index) => plugin::draw(index, options, rows),
     }
 }

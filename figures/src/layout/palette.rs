@@ -14,7 +14,7 @@ pub(crate) const PAPER: Color = Color::hex(0xffffff);
 pub(crate) const AUTOMATIC: usize = 9;
 /// How many of those are the easiest to tell apart.
 const BEST: usize = 6;
-const GREY: Color = Color::hex(0xa0a0a0);
+pub(crate) const GREY: Color = Color::hex(0xa0a0a0);
 
 pub(crate) const NAMED: [(&str, Color); 14] = [
     ("blue", Color::hex(0x0072b2)),
@@ -103,12 +103,28 @@ fn share_a_hue(a: Color, b: Color) -> bool {
             .any(|pair| pair.contains(&a) && pair.contains(&b))
 }
 
-fn choices(label: &str) -> impl Iterator<Item = Color> {
-    // The hash is fixed, unlike a hash map's.
-    let hash = label.bytes().fold(0_u32, |hash, byte| {
+/// Fixed, unlike a hash map's.
+fn hash(label: &str) -> usize {
+    let bytes = label.bytes();
+    bytes.fold(0_u32, |hash, byte| {
         hash.wrapping_mul(31).wrapping_add(byte.into())
-    });
-    let first = hash as usize % BEST;
+    }) as usize
+}
+
+/// A light colour for one of a great many names, on which the name can be read.
+pub(crate) fn of_call(name: &str, options: &Options) -> Color {
+    const LIGHT: [u32; 11] = [
+        0x77aadd, 0x99ddff, 0x44bb99, 0xbbcc33, 0xeedd88, 0xee8866, 0xffaabb, 0xc2a5cf, 0xa6dba0,
+        0xfdb863, 0x92c5de,
+    ];
+    match options.color_position(name, tine_calls::names::brief(name)) {
+        Some(position) => options.colors[position].1,
+        None => Color::hex(LIGHT[hash(name) % LIGHT.len()]),
+    }
+}
+
+fn choices(label: &str) -> impl Iterator<Item = Color> {
+    let first = hash(label) % BEST;
     let order = std::iter::once(first).chain((0..AUTOMATIC).filter(move |&index| index != first));
     order.map(|index| NAMED[index].1)
 }

@@ -41,6 +41,10 @@ pub(crate) fn width(text: &str, size: f64) -> f64 {
     text.chars().map(advance).sum::<f64>() * size * stretch(&text)
 }
 
+pub(crate) fn widest(texts: &[String], size: f64) -> f64 {
+    (texts.iter().map(|text| width(text, size))).fold(0.0, f64::max)
+}
+
 /// A renderer may set all of a string in the font that has its rarest letter, and that is wider.
 fn stretch(text: &str) -> f64 {
     if printable(text).chars().all(font_has) {

@@ -52,14 +52,20 @@ impl Timeline {
     }
 
     pub fn axis(&self, plot: Rect) -> Axis {
+        self.scale().horizontal(plot)
+    }
+
+    pub fn downward_axis(&self, top: f64, bottom: f64) -> Axis {
+        self.scale().vertical(bottom, top)
+    }
+
+    fn scale(&self) -> Scale {
         let padding = if self.start == self.end { 1.0 } else { 0.0 };
         let (low, high) = (
             self.offset(self.start) - padding,
             self.offset(self.end) + padding,
         );
-        Scale::new(low, high, Unit::Nanoseconds, false)
-            .whole()
-            .horizontal(plot)
+        Scale::new(low, high, Unit::Nanoseconds, false).whole()
     }
 
     pub fn caption(&self) -> String {

@@ -7,14 +7,16 @@ pub(crate) mod bins;
 pub(crate) mod busy;
 pub(crate) mod fold;
 pub(crate) mod grid;
+pub(crate) mod lanes;
 mod pass;
 pub(crate) mod period;
 pub(crate) mod quantiles;
 pub(crate) mod samples;
 mod series;
 mod tally;
+pub(crate) mod threads;
 
-pub(crate) use pass::tally_by_key;
+pub(crate) use pass::{check_key_count, tally_by_key};
 pub(crate) use series::{Reduction, Series};
 pub(crate) use tally::Tally;
 

@@ -131,7 +131,7 @@ pub(crate) fn tally_by_key(rows: &dyn Rows, roles: Roles) -> Result<Vec<(Key, Ta
         .collect())
 }
 
-fn check_key_count(count: usize) -> Result<(), Error> {
+pub(crate) fn check_key_count(count: usize) -> Result<(), Error> {
     if count <= MAX_KEYS {
         return Ok(());
     }

@@ -6,11 +6,13 @@ use proptest::prelude::*;
 use proptest::sample::{select, subsequence};
 use proptest::test_runner::{Config, RngSeed};
 use tine_figures::{Format, Kind, OPTIONS};
+use tine_schema::State;
 
 use crate::svg::{self, assert_labels};
 use crate::table::{Table, floats, ints, texts};
+use crate::threads::OF_THREADS;
 
-const SETTINGS: [&str; 16] = [
+const SETTINGS: [&str; 24] = [
     "log_x",
     "log_y",
     "width=320",
@@ -25,6 +27,14 @@ const SETTINGS: [&str; 16] = [
     "percentiles=1,25,50,75,90,99,99.9,99.99",
     "period=3ns",
     "strips=3",
+    "start_ts=10",
+    "end_ts=40",
+    "sort=start",
+    "coloring=full",
+    "color_by=name",
+    "full_names",
+    "same=name",
+    "inverted",
     "y_label=A caption that is a good deal longer than any axis of a small figure",
     "title=A title that is so long that it cannot fit on one line of a narrow figure, or on two",
 ];
@@ -55,7 +65,7 @@ fn values() -> impl Strategy<Value = f64> {
 
 proptest! {
     #![proptest_config(Config {
-        rng_seed: RngSeed::Fixed(7), failure_persistence: None, cases: 200, ..Config::default()
+        rng_seed: RngSeed::Fixed(7), failure_persistence: None, cases: 400, ..Config::default()
     })]
 
     #[test]
@@ -77,8 +87,13 @@ proptest! {
             ("x", texts(rows.iter().map(|row| name(row.3)))),
             ("y", texts(rows.iter().map(|row| name(row.3 / 2)))),
         ];
-        let is_kept = |name| name == "ts" || columns.contains(&name) || (is_table && name.len() == 1);
-        let table = Table::new(all.into_iter().filter(|column| is_kept(column.0)));
+        let of_threads = [
+            ("thread", texts(rows.iter().map(|row| name(row.3 % 4)))),
+            ("state", texts(rows.iter().map(|row| State::ALL[row.3].name()))),
+        ];
+        let all = all.into_iter().chain(of_threads.into_iter().filter(|_| OF_THREADS.contains(&kind)));
+        let is_kept = |name| ["ts", "thread", "state"].contains(&name) || columns.contains(&name) || (is_table && name.len() == 1);
+        let table = Table::new(all.filter(|column| is_kept(column.0)));
         let applies = |setting: &&str| OPTIONS.iter().any(|option| {
             setting.split('=').next() == Some(option.name) && option.kinds.contains(&kind)
         });
@@ -101,6 +116,7 @@ fn no_rows_give_a_figure_that_says_so() {
         ("ts", ints(0..0)),
         ("dur", ints(0..0)),
         ("name", texts([""; 0])),
+        ("state", texts([""; 0])),
     ]);
     for kind in Kind::ALL {
         assert_labels(
@@ -132,6 +148,8 @@ fn names_stay_text() {
         ("ts", ints([0, 10, 20])),
         ("dur", ints([5, 5, 5])),
         ("name", texts(names)),
+        ("thread", texts(names)),
+        ("state", texts(["sleep"; 3])),
     ]);
     for kind in Kind::ALL {
         let scene = table

@@ -7,3 +7,4 @@ mod scale;
 mod snapshots;
 mod svg;
 mod table;
+mod threads;

@@ -99,7 +99,10 @@ fn feeds_are_kept_apart() {
         ("name", texts(["gc"; 4])),
         ("feed", texts(["old", "old", "new", "new"])),
     ]);
-    for kind in tine_figures::Kind::ALL {
+    for kind in tine_figures::Kind::ALL
+        .into_iter()
+        .filter(|kind| !crate::threads::OF_THREADS.contains(kind))
+    {
         assert_labels(
             &table.draw(&kind.to_string(), "").unwrap(),
             &["gc (old)", "gc (new)"],

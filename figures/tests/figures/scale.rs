@@ -32,7 +32,10 @@ fn neither_order_nor_partitions_change_a_figure() {
         let sorted = runs(0..5000, measure, 12);
         let mut shuffled = runs((0..5000).map(|n| n * 2003 % 5000), measure, 12);
         shuffled.partitions = 3;
-        for kind in Kind::ALL {
+        for kind in Kind::ALL
+            .into_iter()
+            .filter(|kind| !crate::threads::OF_THREADS.contains(kind))
+        {
             let draw = |table: &Table| svg::source(&table.draw(&kind.to_string(), "").unwrap());
             assert!(draw(&sorted) == draw(&shuffled), "{kind} of {measure}");
         }

@@ -9,6 +9,7 @@
 //! ties, and its sort is not stable.
 
 mod ahead;
+pub mod calls;
 mod convert;
 mod groups;
 mod guard;

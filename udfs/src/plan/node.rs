@@ -165,6 +165,9 @@ impl ExtensionPlanner for FilterPlanner {
         session: &dyn Session,
         context: &PhysicalPlanningContext,
     ) -> Result<Option<Arc<dyn ExecutionPlan>>> {
+        if let Some(calls) = node.as_any().downcast_ref() {
+            return crate::exec::calls::plan(calls, session).map(Some);
+        }
         let Some(FilterNode {
             spec,
             options,

@@ -18,8 +18,8 @@ use datafusion::logical_expr::{BinaryExpr, Expr, Filter, LogicalPlan, Operator, 
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 use itertools::Itertools;
 
-use super::FilterNode;
 use super::spec::{Extent, JoinKind, JoinOperation, Operation, Source};
+use super::{CallsNode, FilterNode};
 
 #[derive(Debug)]
 pub struct PushDownPredicates(pub Arc<dyn OptimizerRule + Send + Sync>);
@@ -46,6 +46,9 @@ impl OptimizerRule for PushDownPredicates {
         let LogicalPlan::Extension(extension) = below else {
             return self.0.rewrite(plan, config);
         };
+        if extension.node.as_any().is::<CallsNode>() {
+            return Ok(Transformed::no(plan));
+        }
         let Some(node) = extension.node.as_any().downcast_ref::<FilterNode>() else {
             return self.0.rewrite(plan, config);
         };

@@ -14,18 +14,43 @@ use datafusion::sql::sqlparser::ast::{
 use datafusion::sql::sqlparser::dialect::PostgreSqlDialect;
 use datafusion::sql::sqlparser::parser::Parser;
 
+use super::expand::expand;
 use super::suggest;
-use crate::catalog::{FilterDoc, FilterKind, catalog};
+use crate::catalog::{FilterDoc, FilterKind, Parameter, catalog};
 
-/// The argument that [`prepare_statement`] adds, so that the planner loads the `feeds` table.
-pub const FEEDS: &str = "feeds";
-
-/// Turns the names given as a filter's tables into subqueries.
+/// Turns the names given as a filter's tables into subqueries, adds the tables that it reads
+/// itself, and expands the functions that are defined in SQL.
 ///
 /// DataFusion loads only the tables that it sees in a `FROM`, and to it an argument is an
 /// expression. Preparing a statement twice changes nothing more.
 pub fn prepare_statement(statement: &mut Statement) {
-    let ControlFlow::Continue(()) = statement.visit(&mut Preparer);
+    prepare(statement);
+}
+
+pub fn prepare(tree: &mut impl VisitMut) {
+    let ControlFlow::Continue(()) = tree.visit(&mut Preparer);
+}
+
+/// The literals given as a function's `feed`, so that one that names no feed can be refused.
+pub fn named_feeds(statement: &mut Statement) -> Vec<String> {
+    struct Feeds(Vec<String>);
+    impl VisitorMut for Feeds {
+        type Break = std::convert::Infallible;
+
+        fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Self::Break> {
+            if let Some((filter, arguments)) = as_call(factor)
+                && filter.parameters().any(|p| p.name == "feed")
+                && let Ok(mut values) = bind(filter, arguments.clone())
+                && let Some(ast::Expr::Value(feed)) = values.remove("feed")
+            {
+                self.0.extend(feed.into_string());
+            }
+            ControlFlow::Continue(())
+        }
+    }
+    let mut feeds = Feeds(Vec::new());
+    let ControlFlow::Continue(()) = statement.visit(&mut feeds);
+    feeds.0
 }
 
 struct Preparer;
@@ -57,11 +82,11 @@ impl VisitorMut for Preparer {
         let Some((filter, arguments)) = as_call(factor) else {
             return ControlFlow::Continue(());
         };
-        let mut has_feeds = false;
+        let mut unread = filter.reads().to_vec();
         for (position, argument) in arguments.iter_mut().enumerate() {
             let (name, value) = split(argument);
             let name = name.map(|name| name.value.to_lowercase());
-            has_feeds |= name.as_deref() == Some(FEEDS);
+            unread.retain(|table| name.as_deref() != Some(table));
             let parameter = match name {
                 Some(name) => filter.parameters().find(|p| p.name == name),
                 None => filter.parameters().nth(position),
@@ -70,13 +95,20 @@ impl VisitorMut for Preparer {
                 wrap_in_subquery(value);
             }
         }
-        if !has_feeds && filter.parameters().any(|p| p.name == "end_ts") {
-            arguments.push(FunctionArg::Named {
-                name: Ident::new(FEEDS),
-                arg: FunctionArgExpr::Expr(select_all(Ident::new(FEEDS).into(), None)),
+        arguments.extend(unread.into_iter().map(|table| {
+            // With its schema, the name cannot be a CTE's.
+            let stored = vec![Ident::new("public"), Ident::new(table)];
+            FunctionArg::Named {
+                name: Ident::new(table),
+                arg: FunctionArgExpr::Expr(select_all(stored.into(), None)),
                 operator: FunctionArgOperator::RightArrow,
-            });
-        }
+            }
+        }));
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Self::Break> {
+        expand(factor);
         ControlFlow::Continue(())
     }
 }
@@ -167,6 +199,122 @@ pub struct By {
     pub mixes: bool,
 }
 
+/// Each argument by the name of its parameter.
+pub fn bind(
+    filter: &FilterDoc,
+    arguments: Vec<FunctionArg>,
+) -> Result<HashMap<&'static str, ast::Expr>> {
+    let FilterDoc {
+        name: function,
+        arguments: usage,
+        ..
+    } = filter;
+    let misuse = |what: String| {
+        plan_datafusion_err!("{function} {what}\n  help: call it as {function}({usage})")
+    };
+    let names = || filter.parameters().map(|parameter| parameter.name);
+    let mut values = HashMap::new();
+    for (position, mut argument) in arguments.into_iter().enumerate() {
+        let (name, Some(value)) = split(&mut argument) else {
+            return Err(misuse(format!("cannot take {argument} as an argument")));
+        };
+        let name = match name.map(|name| name.value.to_lowercase()) {
+            Some(name) => names()
+                .chain(filter.reads().iter().copied())
+                .find(|known| *known == name)
+                .ok_or_else(|| {
+                    let advice = suggest(&name, names());
+                    plan_datafusion_err!("{function} has no argument \"{name}\"\n  help: {advice}")
+                })?,
+            None => names()
+                .nth(position)
+                .ok_or_else(|| misuse("has too many arguments".into()))?,
+        };
+        let value = std::mem::replace(value, ast::Expr::value(Value::Null));
+        if values.insert(name, value).is_some() {
+            return Err(misuse(format!("is given \"{name}\" twice")));
+        }
+    }
+    for parameter in filter.parameters() {
+        match values.get(parameter.name) {
+            None if parameter.default.is_none() => {
+                return Err(misuse(format!("needs the argument \"{}\"", parameter.name)));
+            }
+            Some(value) if filter.definition().is_some() => check(filter, &parameter, value)?,
+            _ => {}
+        }
+    }
+    Ok(values)
+}
+
+/// Refuses what would only fail, or silently mean something else, inside a definition.
+fn check(filter: &FilterDoc, parameter: &Parameter, value: &ast::Expr) -> Result<()> {
+    const MODES: [(&str, ()); 3] = [("full", ()), ("top", ()), ("user", ())];
+    match value {
+        ast::Expr::Subquery(_) => Ok(()),
+        _ if parameter.is_table => not_a_table(filter, parameter.name),
+        ast::Expr::Value(word)
+            if parameter.name == "mode" && !matches!(word.value, Value::Placeholder(_)) =>
+        {
+            choose(filter, "mode", value, &MODES)
+        }
+        _ => check_constant(filter, parameter.name, value),
+    }
+}
+
+fn not_a_table<T>(filter: &FilterDoc, name: &str) -> Result<T> {
+    plan_err!(
+        "the argument \"{name}\" of {} must be a table\n  \
+         help: give a table, view or CTE name, or a subquery in parentheses",
+        filter.name
+    )
+}
+
+fn check_constant(filter: &FilterDoc, name: &str, value: &ast::Expr) -> Result<()> {
+    if !matches!(
+        value,
+        ast::Expr::Identifier(_) | ast::Expr::CompoundIdentifier(_)
+    ) {
+        return Ok(());
+    }
+    let advice = match filter.definition() {
+        Some(_) => {
+            "give a constant, with any text in single quotes, or a subquery in parentheses".into()
+        }
+        None => {
+            format!("give a constant, such as '10ms'; to group by a column, write by => {value}")
+        }
+    };
+    plan_err!(
+        "the argument \"{name}\" of {} cannot be the column {value}\n  help: {advice}",
+        filter.name
+    )
+}
+
+fn choose<T: Copy>(
+    filter: &FilterDoc,
+    name: &str,
+    value: &ast::Expr,
+    choices: &[(&str, T)],
+) -> Result<T> {
+    let text = match value {
+        ast::Expr::Value(value) => value.clone().into_string(),
+        _ => None,
+    };
+    let word = text.unwrap_or_else(|| value.to_string());
+    match choices
+        .iter()
+        .find(|(known, _)| known.eq_ignore_ascii_case(&word))
+    {
+        Some(&(_, choice)) => Ok(choice),
+        None => plan_err!(
+            "{} has no {name} '{word}'\n  help: {}",
+            filter.name,
+            suggest(&word, choices.iter().map(|(known, _)| *known))
+        ),
+    }
+}
+
 pub struct Arguments<'a> {
     pub filter: &'static FilterDoc,
     values: HashMap<&'static str, ast::Expr>,
@@ -179,50 +327,12 @@ impl<'a> Arguments<'a> {
         arguments: Vec<FunctionArg>,
         context: &'a mut dyn RelationPlannerContext,
     ) -> Result<Self> {
-        let FilterDoc {
-            name: function,
-            arguments: usage,
-            ..
-        } = filter;
-        let misuse = |what: String| {
-            plan_datafusion_err!("{function} {what}\n  help: call it as {function}({usage})")
-        };
-        let names = || filter.parameters().map(|parameter| parameter.name);
-        let mut values = HashMap::new();
-        for (position, mut argument) in arguments.into_iter().enumerate() {
-            let (name, Some(value)) = split(&mut argument) else {
-                return Err(misuse(format!("cannot take {argument} as an argument")));
-            };
-            let name = match name.map(|name| name.value.to_lowercase()) {
-                Some(name) => names()
-                    .chain([FEEDS])
-                    .find(|known| *known == name)
-                    .ok_or_else(|| {
-                        let advice = suggest(&name, names());
-                        plan_datafusion_err!(
-                            "{function} has no argument \"{name}\"\n  help: {advice}"
-                        )
-                    })?,
-                None => names()
-                    .nth(position)
-                    .ok_or_else(|| misuse("has too many arguments".into()))?,
-            };
-            let value = std::mem::replace(value, ast::Expr::value(Value::Null));
-            if values.insert(name, value).is_some() {
-                return Err(misuse(format!("is given \"{name}\" twice")));
-            }
-        }
-        match filter
-            .parameters()
-            .find(|p| !p.is_optional && !values.contains_key(p.name))
-        {
-            Some(missing) => Err(misuse(format!("needs the argument \"{}\"", missing.name))),
-            None => Ok(Self {
-                filter,
-                values,
-                context,
-            }),
-        }
+        let values = bind(filter, arguments)?;
+        Ok(Self {
+            filter,
+            values,
+            context,
+        })
     }
 
     pub fn has(&self, name: &str) -> bool {
@@ -231,11 +341,7 @@ impl<'a> Arguments<'a> {
 
     pub fn table(&mut self, name: &str) -> Result<LogicalPlan> {
         let Some(ast::Expr::Subquery(subquery)) = self.values.remove(name) else {
-            return plan_err!(
-                "the argument \"{name}\" of {} must be a table\n  \
-                 help: give a table, view or CTE name, or a subquery in parentheses",
-                self.filter.name
-            );
+            return not_a_table(self.filter, name);
         };
         let derived = TableFactor::Derived {
             lateral: false,
@@ -254,36 +360,15 @@ impl<'a> Arguments<'a> {
         let Some(value) = self.values.remove(name) else {
             return Ok(lit(ScalarValue::Null));
         };
-        if let ast::Expr::Identifier(_) | ast::Expr::CompoundIdentifier(_) = value {
-            return plan_err!(
-                "the argument \"{name}\" of {} cannot be the column {value}\n  \
-                 help: give a constant, such as '10ms'; to group by a column, write by => {value}",
-                self.filter.name
-            );
-        }
+        check_constant(self.filter, name, &value)?;
         self.context.sql_to_expr(value, &DFSchema::empty())
     }
 
     /// One of a few words; the first is the default. It shapes the result, so it is a literal.
     pub fn choice<T: Copy>(&mut self, name: &str, choices: &[(&str, T)]) -> Result<T> {
-        let word = match self.values.remove(name) {
-            None => return Ok(choices[0].1),
-            Some(ast::Expr::Value(value)) => value
-                .clone()
-                .into_string()
-                .unwrap_or_else(|| value.to_string()),
-            Some(other) => other.to_string(),
-        };
-        match choices
-            .iter()
-            .find(|(known, _)| known.eq_ignore_ascii_case(&word))
-        {
-            Some(&(_, choice)) => Ok(choice),
-            None => plan_err!(
-                "{} has no {name} '{word}'\n  help: {}",
-                self.filter.name,
-                suggest(&word, choices.iter().map(|(known, _)| *known))
-            ),
+        match self.values.remove(name) {
+            None => Ok(choices[0].1),
+            Some(value) => choose(self.filter, name, &value, choices),
         }
     }
 

@@ -1,11 +1,16 @@
 //! From SQL calls to logical nodes.
 
 mod arguments;
+mod calls;
+mod expand;
+mod names;
 mod stream;
 mod tables;
 mod windows;
 
-pub use arguments::prepare_statement;
+pub use arguments::{named_feeds, prepare_statement};
+pub use names::name_functions;
+pub use stream::reads;
 pub use tables::TableFilters;
 pub use windows::{WindowFilters, window_functions};
 

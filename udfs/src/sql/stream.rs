@@ -29,14 +29,14 @@ pub fn names_are_series(plan: &LogicalPlan) -> Result<bool> {
     Ok(reads(plan, &[Table::Samples])? || !reads(plan, &Table::ALL)?)
 }
 
-fn find(plan: &LogicalPlan, name: &str) -> Option<Column> {
+pub fn find(plan: &LogicalPlan, name: &str) -> Option<Column> {
     plan.schema()
         .iter()
         .find(|(_, field)| field.name() == name)
         .map(Column::from)
 }
 
-fn require(plan: &LogicalPlan, label: &str, name: &str, advice: &str) -> Result<Column> {
+pub fn require(plan: &LogicalPlan, label: &str, name: &str, advice: &str) -> Result<Column> {
     if let Some(column) = find(plan, name) {
         return Ok(column);
     }

@@ -7,7 +7,8 @@ use datafusion::logical_expr::planner::{
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, col};
 use datafusion::sql::sqlparser::ast::TableFactor;
 
-use super::arguments::{Arguments, By, FEEDS, as_call};
+use super::arguments::{Arguments, By, as_call};
+use super::calls::plan_calls;
 use super::stream::Stream;
 use crate::kernels::align::Method;
 use crate::kernels::cover::Cover;
@@ -36,8 +37,6 @@ impl RelationPlanner for TableFilters {
             return Ok(RelationPlanning::Original(Box::new(relation)));
         };
         let mut arguments = Arguments::bind(filter, std::mem::take(arguments), context)?;
-        let by = arguments.by()?;
-        let mut plan = plan_call(&mut arguments, &by)?;
         let TableFactor::Table {
             alias,
             with_ordinality: false,
@@ -49,6 +48,11 @@ impl RelationPlanner for TableFilters {
                 "{} takes neither WITH ORDINALITY nor TABLESAMPLE",
                 filter.name
             );
+        };
+        let by = arguments.by()?;
+        let mut plan = match plan_calls(&mut arguments, &by)? {
+            Some(plan) => plan,
+            None => plan_call(&mut arguments, &by)?,
         };
         if alias.is_none() {
             plan = LogicalPlanBuilder::from(plan).alias(filter.name)?.build()?;
@@ -358,7 +362,7 @@ impl Call {
                     self.name
                 );
             };
-            let feeds = LogicalPlanBuilder::from(arguments.table(FEEDS)?);
+            let feeds = LogicalPlanBuilder::from(arguments.table("feeds")?);
             let feeds = feeds.project(["feed", "start_ts", "end_ts"].map(col))?;
             self.feeds = Some((feeds.build()?, feed));
         }

@@ -162,7 +162,7 @@ fn check_call(name: &str, params: &WindowFunctionParams) -> Result<()> {
     let Some(filter) = catalog().iter().find(|filter| filter.name == name) else {
         return internal_err!("{name} is not in the catalog");
     };
-    let required = filter.parameters().filter(|p| !p.is_optional).count();
+    let required = filter.parameters().filter(|p| p.default.is_none()).count();
     let frame = &params.window_frame;
     let problem = if !(required..=filter.parameters().count()).contains(&params.args.len()) {
         "has the wrong number of arguments"

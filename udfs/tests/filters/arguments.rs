@@ -289,7 +289,10 @@ fn mistakes_are_explained() {
 
 #[test]
 fn the_manual_has_an_example_of_every_filter() {
-    let page = include_str!("../../../docs/filters.md");
+    let page = concat!(
+        include_str!("../../../docs/filters.md"),
+        include_str!("../../../docs/threads.md")
+    );
     let built_in = tine_udfs::catalog().iter().filter(|f| f.name != "delayed");
     for heading in built_in.map(|filter| format!("### {}\n", filter.name)) {
         let (_, rest) = page.split_once(&heading).expect(&heading);

@@ -1,0 +1,105 @@
+//! A prefix tree of names, with totals at each node.
+
+use foldhash::HashMap;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Totals {
+    pub count: i64,
+    /// These two stop at the ends of a bigint.
+    pub dur: i64,
+    pub self_dur: i64,
+}
+
+impl Totals {
+    #[inline]
+    pub fn add(&mut self, other: Self) {
+        self.count += other.count;
+        self.dur = self.dur.saturating_add(other.dur);
+        self.self_dur = self.self_dur.saturating_add(other.self_dur);
+    }
+}
+
+struct Node {
+    name: u32,
+    latest_child: u32,
+    earlier_sibling: u32,
+    totals: Totals,
+}
+
+/// Ends a list of siblings.
+const NONE: u32 = u32::MAX;
+
+/// A node is known by its number, which is greater than its parent's.
+#[derive(Default)]
+pub struct Paths {
+    nodes: Vec<Node>,
+    /// By parent and name. The latest child is not here, so a chain of only children costs none.
+    older_children: HashMap<(u32, u32), u32>,
+}
+
+impl Paths {
+    pub fn add_root(&mut self) -> u32 {
+        self.add(0, NONE)
+    }
+
+    fn add(&mut self, name: u32, earlier_sibling: u32) -> u32 {
+        self.nodes.push(Node {
+            name,
+            latest_child: NONE,
+            earlier_sibling,
+            totals: Totals::default(),
+        });
+        (self.nodes.len() - 1) as u32
+    }
+
+    /// Finds or makes it.
+    #[inline]
+    pub fn child(&mut self, parent: u32, name: u32) -> u32 {
+        let latest = self.nodes[parent as usize].latest_child;
+        if let Some(sibling) = self.nodes.get(latest as usize) {
+            if sibling.name == name {
+                return latest;
+            }
+            if sibling.earlier_sibling != NONE
+                && let Some(&child) = self.older_children.get(&(parent, name))
+            {
+                return child;
+            }
+            self.older_children.insert((parent, sibling.name), latest);
+        }
+        let child = self.add(name, latest);
+        self.nodes[parent as usize].latest_child = child;
+        child
+    }
+
+    /// The latest made comes first.
+    pub fn children(&self, parent: u32) -> impl Iterator<Item = u32> {
+        let present = |node: u32| Some(node).filter(|&node| node != NONE);
+        let first = present(self.nodes[parent as usize].latest_child);
+        std::iter::successors(first, move |&node| {
+            present(self.nodes[node as usize].earlier_sibling)
+        })
+    }
+
+    pub fn name(&self, node: u32) -> u32 {
+        self.nodes[node as usize].name
+    }
+
+    pub fn totals(&self, node: u32) -> Totals {
+        self.nodes[node as usize].totals
+    }
+
+    #[inline]
+    pub fn totals_mut(&mut self, node: u32) -> &mut Totals {
+        &mut self.nodes[node as usize].totals
+    }
+
+    pub fn count(&self) -> usize {
+        self.nodes.len()
+    }
+
+    /// Room that the nodes have yet to fill is left out, since it takes no real memory.
+    pub fn bytes(&self) -> usize {
+        size_of_val(&self.nodes[..]) + crate::map_bytes(&self.older_children)
+    }
+}

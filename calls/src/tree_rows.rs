@@ -1,0 +1,117 @@
+//! Lists the nodes of call trees, depth first, each with its path as text.
+
+use std::fmt::Write;
+
+use crate::squares::mix;
+use crate::{Paths, Texts, Totals, vec_bytes};
+
+const SEPARATOR: &str = " > ";
+/// A long path keeps this many names at each end. Whole paths would be quadratic in the depth.
+const PATH_ENDS: usize = 64;
+
+pub struct TreeRow {
+    pub group: usize,
+    /// A fingerprint of the whole path, the same in every run.
+    pub path_id: i64,
+    pub parent_path_id: Option<i64>,
+    pub depth: usize,
+    pub name: u32,
+    pub totals: Totals,
+}
+
+#[derive(Clone, Copy)]
+struct Ancestor {
+    path_id: i64,
+    /// Where its name ends in the whole path.
+    end: usize,
+}
+
+#[derive(Default)]
+pub struct TreeRows {
+    paths: Paths,
+    roots: Vec<u32>,
+    groups_begun: usize,
+    /// Nodes and their depths.
+    pending: Vec<(u32, usize)>,
+    ancestors: Vec<Ancestor>,
+    name_hashes: Vec<u64>,
+    whole: String,
+    short: String,
+}
+
+impl TreeRows {
+    pub(crate) fn new(paths: Paths, roots: Vec<u32>) -> Self {
+        Self {
+            paths,
+            roots,
+            ..Self::default()
+        }
+    }
+
+    /// A node and its path. Skips the nodes that only lead to others.
+    pub fn next(&mut self, names: &Texts) -> Option<(TreeRow, &str)> {
+        for name in self.name_hashes.len()..names.count() {
+            let bytes = names[name as u32].bytes();
+            self.name_hashes
+                .push(bytes.fold(0, |hash, byte| mix(hash, byte.into())));
+        }
+        let mut node = self.advance(names)?;
+        while self.paths.totals(node).count == 0 {
+            node = self.advance(names)?;
+        }
+        let (own, above) = self.ancestors.split_last()?;
+        let row = TreeRow {
+            group: self.groups_begun - 1,
+            path_id: own.path_id,
+            parent_path_id: above.last().map(|parent| parent.path_id),
+            depth: above.len(),
+            name: self.paths.name(node),
+            totals: self.paths.totals(node),
+        };
+        Some((row, self.path()))
+    }
+
+    fn advance(&mut self, names: &Texts) -> Option<u32> {
+        while self.pending.is_empty() {
+            let root = *self.roots.get(self.groups_begun)?;
+            self.groups_begun += 1;
+            (self.pending).extend(self.paths.children(root).map(|node| (node, 0)));
+        }
+        let (node, depth) = self.pending.pop()?;
+        (self.pending).extend(self.paths.children(node).map(|node| (node, depth + 1)));
+        self.ancestors.truncate(depth);
+        let (name, parent) = (self.paths.name(node), self.ancestors.last().copied());
+        self.whole.truncate(parent.map_or(0, |parent| parent.end));
+        self.whole.extend(parent.map(|_| SEPARATOR));
+        self.whole += &names[name];
+        let above = parent.map_or(0, |parent| parent.path_id as u64);
+        self.ancestors.push(Ancestor {
+            path_id: (mix(above, self.name_hashes[name as usize]) >> 1) as i64,
+            end: self.whole.len(),
+        });
+        Some(node)
+    }
+
+    fn path(&mut self) -> &str {
+        let left_out = self.ancestors.len().saturating_sub(2 * PATH_ENDS);
+        if left_out == 0 {
+            return &self.whole;
+        }
+        let head = &self.whole[..self.ancestors[PATH_ENDS - 1].end];
+        let Ancestor { end, path_id } = self.ancestors[PATH_ENDS + left_out - 1];
+        let tail = &self.whole[end..];
+        self.short.clear();
+        let _ = write!(
+            self.short,
+            "{head}{SEPARATOR}({left_out} more #{path_id}){tail}"
+        );
+        &self.short
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.paths.bytes()
+            + self.whole.capacity()
+            + vec_bytes(&self.ancestors)
+            + vec_bytes(&self.pending)
+    }
+}

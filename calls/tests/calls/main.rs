@@ -1,0 +1,6 @@
+//! Each algorithm against a slow model that shares none of its code.
+
+mod critical;
+mod repeats;
+mod trace;
+mod trees;

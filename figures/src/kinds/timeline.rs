@@ -1,0 +1,261 @@
+//! Calls across the page: a track for each thread, a lane for each depth, and flows as arrows.
+
+use std::collections::BTreeSet;
+
+use foldhash::{HashMap, HashSet};
+use tine_calls::Nest;
+
+use super::calls::{self, Fills, KeyColors};
+use super::{caption, left_out};
+use crate::input::{Columns, optional};
+use crate::layout::axis::{self, GRID_LINE};
+use crate::layout::page::{self, MARGIN, Page};
+use crate::layout::palette::{self, INK};
+use crate::layout::text::{self, SMALL};
+use crate::layout::time::Timeline;
+use crate::layout::units::{self, counted};
+use crate::reduce::lanes::{Lanes, Mark, Ruler};
+use crate::reduce::threads::{Threads, places};
+use crate::scene::{Anchor, Item, Pen, Point, Rect, Stroke, Text};
+use crate::{Error, Kind, Options, Rows, Scene};
+
+const KIND: Kind = Kind::Timeline;
+const LANE: f64 = 15.0;
+const TRACK_GAP: f64 = 7.0;
+/// The height within which the tracks are kept, unless the option `height` gives another.
+const USUAL_ROOM: f64 = 1500.0;
+/// The most flows whose ends are looked for, and the most of those that are drawn.
+const MOST_FLOWS: usize = 100_000;
+const MOST_ARROWS: usize = 300;
+
+#[derive(Clone, Default)]
+struct Track {
+    calls: Lanes,
+    instants: BTreeSet<i32>,
+}
+
+/// Where a call is drawn.
+#[derive(Clone, Copy)]
+struct End {
+    track: usize,
+    depth: usize,
+    span: (f64, f64),
+}
+
+pub(super) fn draw(options: &Options, rows: &dyn Rows) -> Result<Scene, Error> {
+    let mut threads = Threads::new(KIND, rows, options)?;
+    let color_column = calls::color_column(&Columns::new(KIND, rows), options)?;
+    let (mut flows, mut flow_count) = (BTreeSet::new(), 0);
+    threads.survey(&["from_id", "to_id"], |texts, fields, _| {
+        if fields.column("from_id").is_none() {
+            return Ok(());
+        }
+        let (from, to) = (fields.integers("from_id")?, fields.integers("to_id")?);
+        for (row, feed) in fields.texts("feed", texts)?.into_iter().enumerate() {
+            if let Some((from, to)) = optional(&from, row).zip(optional(&to, row)) {
+                flow_count += 1;
+                flows.insert((from, to, feed));
+                if flows.len() > MOST_FLOWS {
+                    flows.pop_last();
+                }
+            }
+        }
+        Ok(())
+    })?;
+    let left_out = left_out(&[(threads.untimed.saturating_sub(flow_count), "with no time")]);
+    let Some((start, end)) = threads.extent else {
+        return Ok(Page::blank(KIND, options, threads.row_count, &left_out));
+    };
+    let room = options
+        .height
+        .map_or(USUAL_ROOM, |height| (height - 100.0).max(60.0));
+    let most_tracks = (room / (3.0 * LANE + TRACK_GAP)).max(1.0) as usize;
+    let (shown, mut notes) = threads.busiest(|thread| threads.all[thread].rows, most_tracks)?;
+    let labels = threads.labels(&shown);
+    // Shallow tracks leave their room to deep ones.
+    let all_lanes = ((room - TRACK_GAP * shown.len() as f64) / LANE) as usize;
+    let mut most_lanes = (8 * all_lanes / shown.len()).clamp(3, 64);
+
+    let width = page::width(options);
+    let label_room = text::widest(&labels, SMALL).min(width / 5.0);
+    let mut plot = Rect::new(
+        (axis::margin(label_room, ""), width - MARGIN - 8.0),
+        (0.0, 0.0),
+    );
+    let time = Timeline::new(start, end, threads.is_timestamp);
+    let x = time.axis(plot);
+    let ruler = Ruler::new(
+        (start, end),
+        (x.at(time.offset(start)), x.at(time.offset(end))),
+    );
+
+    let (places, mut tracks) = (places(&shown), vec![Track::default(); shown.len()]);
+    let mut ends: HashMap<_, Option<End>> = (flows.iter())
+        .flat_map(|&(from, to, feed)| [((from, feed), None), ((to, feed), None)])
+        .collect();
+    let (mut nest, mut current) = (Nest::default(), (usize::MAX, None));
+    let more = ["name", "id", "class", color_column.unwrap_or("name")];
+    threads.pass(&more, true, |threads, fields, timed| {
+        let [feeds, classes, keys] =
+            ["feed", "class", more[3]].map(|name| fields.texts(name, &mut threads.texts));
+        let (feeds, classes, keys) = (feeds?, classes?, keys?);
+        for row in timed {
+            if current.0 != row.thread {
+                (nest, current) = (
+                    Nest::default(),
+                    (row.thread, places.get(&row.thread).copied()),
+                );
+            }
+            let Some(track) = current.1 else { continue };
+            let (depth, span) = (nest.depth_of(row.call), ruler.span(&row.call));
+            tracks[track]
+                .calls
+                .add(depth, most_lanes, row.call, span, |mark| {
+                    (mark.class, mark.color_key) = (classes[row.row], keys[row.row]);
+                });
+            if let Some(end) = ends.get_mut(&(row.call.id, feeds[row.row])) {
+                *end = Some(End { track, depth, span });
+            }
+        }
+        Ok(())
+    })?;
+    if threads.instants > 0 {
+        threads.pass(&[], false, |_, _, timed| {
+            for row in timed.iter().filter(|row| row.is_instant) {
+                if let Some(&track) = places.get(&row.thread) {
+                    tracks[track].instants.insert(ruler.at(row.call.ts) as i32);
+                }
+            }
+            Ok(())
+        })?;
+    }
+    let lanes_within = |most: usize| {
+        tracks
+            .iter()
+            .map(|track| track.calls.lanes.len().min(most))
+            .sum::<usize>()
+    };
+    while most_lanes > 3 && lanes_within(most_lanes) > all_lanes {
+        most_lanes -= 1;
+    }
+    tracks
+        .iter_mut()
+        .for_each(|track| track.calls.truncate(most_lanes));
+    let arrows = flows
+        .iter()
+        .filter_map(|&(from, to, feed)| ends[&(from, feed)].zip(ends[&(to, feed)]));
+    let arrows = choose_arrows(arrows.collect(), flow_count, &mut notes);
+    notes.extend(calls::too_deep(
+        tracks.iter().map(|track| track.calls.too_deep).sum(),
+        most_lanes,
+    ));
+    notes.extend(left_out);
+
+    let texts = &threads.texts;
+    let key = |mark: &Mark| calls::color_key(mark, more[3], texts);
+    let marks = || {
+        tracks
+            .iter()
+            .flat_map(|track| track.calls.marks().map(|(_, mark)| mark))
+    };
+    let key_colors =
+        color_column.map(|_| KeyColors::new(marks().map(|mark| (key(mark), mark)), options));
+    let mut page = Page::new(KIND, options, 0.0, &notes);
+    if let Some(colors) = &key_colors {
+        page.add_legend(&colors.legend(page.width));
+    }
+    plot.top = page.y + 4.0;
+    let (mut fills, mut above, mut tops) = (Fills::default(), Vec::new(), Vec::new());
+    let (mut y, least_with_tip) = (plot.top, calls::least_with_tip(marks()));
+    for (track, label) in tracks.iter().zip(&labels) {
+        let rule = y.floor() + 0.5;
+        page.push(Item::line((MARGIN, rule), (plot.right, rule), GRID_LINE));
+        y += TRACK_GAP - 2.0;
+        let shown = text::fit(label, SMALL, label_room);
+        page.push(Text::new((MARGIN, y + LANE / 2.0), Anchor::Start, shown).sized(SMALL));
+        page.push(Item::tip(
+            Rect::new((MARGIN, plot.left), (y, y + LANE)),
+            label.clone(),
+        ));
+        let ticks = track.instants.iter().map(|&x| f64::from(x) + 0.5);
+        let ticks = ticks.map(|x| vec![(x, rule), (x, y)]).collect();
+        above.push(Item::Lines(ticks, Stroke::new(INK, 1.0, Pen::Crisp)));
+        for (depth, mark) in track.calls.marks() {
+            let (top, name) = (y + depth as f64 * LANE, &texts[mark.call.name]);
+            let area = Rect::new(calls::pixels(mark), (top, top + LANE - 1.0));
+            let color = match &key_colors {
+                Some(colors) => colors.of(key(mark)),
+                None => palette::of_call(name, options),
+            };
+            fills.add(area, color);
+            above.extend(calls::label_in(
+                area,
+                calls::shown_name(name, options),
+                color,
+            ));
+            if mark.length() >= least_with_tip {
+                above.push(Item::tip(area, calls::describe(mark, label, texts, &time)));
+            }
+        }
+        tops.push(y);
+        y += track.calls.lanes.len().max(1) as f64 * LANE + 2.0;
+    }
+    plot.bottom = y;
+    page.items.extend(fills.into_items().chain(above));
+    page.items.extend(draw_arrows(&arrows, |end| {
+        tops[end.track] + (end.depth.min(most_lanes - 1) as f64 + 0.5) * LANE
+    }));
+    x.draw_horizontal(&mut page, plot, &caption(&options.x_label, &time.caption()));
+    Ok(page.finish())
+}
+
+/// Those between the longest calls, and no two in the same place.
+fn choose_arrows(
+    mut arrows: Vec<(End, End)>,
+    flow_count: u64,
+    notes: &mut Vec<String>,
+) -> Vec<(End, End)> {
+    let length = |(from, to): &(End, End)| from.span.1 - from.span.0 + to.span.1 - to.span.0;
+    arrows.sort_by(|a, b| length(b).total_cmp(&length(a)));
+    let mut taken = HashSet::default();
+    arrows.retain(|(from, to)| {
+        taken.insert([from, to].map(|end| (end.track, end.span.0 as i64 / 2)))
+    });
+    arrows.truncate(MOST_ARROWS);
+    if (arrows.len() as u64) < flow_count {
+        let drawn = units::count(arrows.len() as u64);
+        notes.push(format!(
+            "Arrows show {drawn} of {}.",
+            counted(flow_count, "flow")
+        ));
+    }
+    arrows
+}
+
+fn draw_arrows(arrows: &[(End, End)], y: impl Fn(&End) -> f64) -> [Item; 2] {
+    let (mut shafts, mut heads) = (Vec::new(), Vec::new());
+    for (from, to) in arrows {
+        // It leaves at its source's end, or at its target's start if the source goes on.
+        let tip_x = if from.span.0 > to.span.0 {
+            from.span.1.min(to.span.1)
+        } else {
+            to.span.0
+        };
+        let (tail, tip): (Point, Point) = (
+            (from.span.1.min(tip_x).max(from.span.0), y(from)),
+            (tip_x, y(to)),
+        );
+        let angle = (tip.1 - tail.1).atan2(tip.0 - tail.0);
+        let barb = |turn: f64| {
+            (
+                tip.0 - 5.0 * (angle + turn).cos(),
+                tip.1 - 5.0 * (angle + turn).sin(),
+            )
+        };
+        shafts.push(vec![tail, tip]);
+        heads.push(vec![barb(-0.45), tip, barb(0.45)]);
+    }
+    [(shafts, 0.55), (heads, 0.9)].map(|(lines, opacity)| {
+        Item::Lines(lines, Stroke::new(INK.faded(opacity), 0.8, Pen::Round))
+    })
+}

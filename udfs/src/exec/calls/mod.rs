@@ -1,0 +1,133 @@
+//! Runs the functions over calls. The algorithms are in `tine_calls`.
+
+mod columns;
+mod critical;
+mod read;
+mod repeats;
+mod subtree;
+mod tree;
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch};
+use arrow::compute::cast;
+use arrow::datatypes::SchemaRef;
+use datafusion::catalog::Session;
+use datafusion::common::{Result, internal_datafusion_err, resources_datafusion_err};
+use datafusion::execution::memory_pool::MemoryReservation;
+use datafusion::execution::{SendableRecordBatchStream, SessionState, TaskContext};
+use datafusion::physical_expr::LexOrdering;
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
+
+use super::layout::{ASCENDING, sort_exprs};
+use super::memory::{ALWAYS_GRANTED, reservation};
+use super::paced;
+use crate::plan::{CallsNode, CallsOperation};
+
+pub fn plan(node: &CallsNode, session: &dyn Session) -> Result<Arc<dyn ExecutionPlan>> {
+    let state: &SessionState = (session.as_any().downcast_ref())
+        .ok_or_else(|| internal_datafusion_err!("not a session state"))?;
+    let schema = Arc::clone(node.schema.inner());
+    // The stored order, so that `call_tree(subtree(…))` sorts nothing.
+    let order = read::STORED_ORDER
+        .iter()
+        .filter(|_| node.operation == CallsOperation::Subtree);
+    let order = order.map_while(|name| Some((schema.index_of(name).ok()?, ASCENDING)));
+    let order = LexOrdering::new(sort_exprs(&schema, order.collect()));
+    let run = Run {
+        node: Arc::new(node.clone()),
+        state: Arc::new(state.clone()),
+    };
+    let plan = StreamingTableExec::try_new(schema, vec![Arc::new(run)], None, order, false, None)?;
+    Ok(Arc::new(plan))
+}
+
+/// One function's run.
+#[derive(Clone, Debug)]
+struct Run {
+    node: Arc<CallsNode>,
+    state: Arc<SessionState>,
+}
+
+impl PartitionStream for Run {
+    fn schema(&self) -> &SchemaRef {
+        self.node.schema.inner()
+    }
+
+    fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
+        let run = self.clone();
+        let batches = match self.node.operation.clone() {
+            CallsOperation::Tree { keys, mixes } => tree::run(run, keys, mixes),
+            CallsOperation::Subtree => subtree::run(run),
+            CallsOperation::Repetitions(likeness) => repeats::repetitions(run, likeness),
+            CallsOperation::Patterns(likeness) => repeats::patterns(run, likeness),
+            CallsOperation::CriticalPath => critical::run(run),
+        };
+        let batches = paced(batches, self.batch_rows());
+        Box::pin(RecordBatchStreamAdapter::new(
+            Arc::clone(self.schema()),
+            batches,
+        ))
+    }
+}
+
+impl Run {
+    fn schema_of_calls(&self) -> &SchemaRef {
+        self.node.inputs[0].schema().inner()
+    }
+
+    /// A batch of the result. Keys may have lost a dictionary on the way.
+    fn batch(&self, columns: Vec<ArrayRef>) -> Result<RecordBatch> {
+        let typed = columns.iter().zip(self.schema().fields());
+        let columns = typed.map(|(column, field)| cast(column, field.data_type()));
+        Ok(RecordBatch::try_new(
+            Arc::clone(self.schema()),
+            columns.collect::<Result<_, _>>()?,
+        )?)
+    }
+
+    fn batch_rows(&self) -> usize {
+        self.state.config().batch_size()
+    }
+
+    /// `what` is held, and the `remedy` makes it less.
+    fn memory(&self, what: &'static str, remedy: &'static str) -> Held {
+        Held {
+            reservation: reservation(self.node.name, &self.state.task_ctx()),
+            what,
+            remedy,
+        }
+    }
+}
+
+/// Memory counted against the pool.
+struct Held {
+    reservation: MemoryReservation,
+    what: &'static str,
+    remedy: &'static str,
+}
+
+impl Held {
+    fn hold(&self, bytes: usize) -> Result<()> {
+        if bytes <= ALWAYS_GRANTED {
+            self.reservation.resize(bytes);
+            return Ok(());
+        }
+        self.reservation.try_resize(bytes).map_err(|_| {
+            resources_datafusion_err!(
+                "{} needs more than {} MB of memory for {}\n  help: raise --memory, or {}",
+                self.reservation.consumer().name(),
+                bytes >> 20,
+                self.what,
+                self.remedy
+            )
+        })
+    }
+
+    /// Whether that much is granted, and leaves a third of the pool to the rest of the query.
+    fn holds_with_ease(&self, bytes: usize) -> bool {
+        self.hold(bytes + bytes / 2).is_ok() && self.hold(bytes).is_ok()
+    }
+}

@@ -1,0 +1,139 @@
+//! Replaces a call of a function that is defined in SQL with its query.
+//!
+//! In a definition, a table argument is the relation of its name, and any other is `$name`. The
+//! caller's pieces are put into the parse tree, never into text.
+
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::ops::ControlFlow::{self, Continue};
+
+use datafusion::sql::sqlparser::ast::{
+    Expr, Ident, ObjectName, Query, TableAlias, TableFactor, Value, VisitMut, VisitorMut,
+};
+use datafusion::sql::sqlparser::dialect::GenericDialect;
+use datafusion::sql::sqlparser::parser::Parser;
+use itertools::Itertools;
+
+use super::arguments::{as_call, bind, prepare};
+use crate::FilterDoc;
+
+/// Leaves a call with wrong arguments as it is, for the planner to refuse.
+pub fn expand(factor: &mut TableFactor) {
+    let Some((function, arguments)) = as_call(factor) else {
+        return;
+    };
+    let Some(definition) = function.definition() else {
+        return;
+    };
+    let Ok(values) = bind(function, arguments.clone()) else {
+        return;
+    };
+    let TableFactor::Table {
+        alias,
+        with_ordinality: false,
+        sample: None,
+        ..
+    } = factor
+    else {
+        return;
+    };
+    let alias = alias.take().unwrap_or_else(|| alias_of(function.name));
+    *factor = TableFactor::Derived {
+        lateral: false,
+        subquery: instantiate(function, definition, values),
+        alias: Some(alias),
+        sample: None,
+    };
+}
+
+fn alias_of(name: &str) -> TableAlias {
+    TableAlias {
+        explicit: true,
+        name: Ident::new(name),
+        columns: Vec::new(),
+        at: None,
+    }
+}
+
+fn parser(sql: &str) -> Parser<'static> {
+    // Unlike PostgreSQL's, this dialect has `* EXCLUDE`.
+    (Parser::new(&GenericDialect {}).try_with_sql(sql)).expect("it is our own SQL")
+}
+
+fn instantiate(
+    function: &FilterDoc,
+    definition: &str,
+    mut values: HashMap<&str, Expr>,
+) -> Box<Query> {
+    for parameter in function.parameters() {
+        if let Some(default) = parameter.default {
+            let parse = || parser(default).parse_expr().expect("it is our own SQL");
+            values.entry(parameter.name).or_insert_with(parse);
+        }
+    }
+    let mut query = parser(definition).parse_query().expect("it is our own SQL");
+    prepare(&mut query);
+    let own = query.with.iter_mut().flat_map(|with| &mut with.cte_tables);
+    let own = own.map(|table| {
+        let hidden = private(function, &table.alias.name.value);
+        std::mem::replace(&mut table.alias.name, hidden).value
+    });
+    let own = own.collect_vec();
+    let Continue(()) = query.visit(&mut Relations {
+        function,
+        own: &own,
+        values: &values,
+    });
+    query
+}
+
+/// A name that no table of the caller's has.
+fn private(function: &FilterDoc, name: &str) -> Ident {
+    Ident::with_quote('"', format!("{name} of {}", function.name))
+}
+
+/// Works leaves first, so that it never enters what it has put in.
+struct Relations<'a> {
+    function: &'a FilterDoc,
+    own: &'a [String],
+    values: &'a HashMap<&'a str, Expr>,
+}
+
+impl VisitorMut for Relations<'_> {
+    type Break = Infallible;
+
+    fn post_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Infallible> {
+        let TableFactor::Table {
+            name,
+            alias,
+            args: None,
+            ..
+        } = factor
+        else {
+            return Continue(());
+        };
+        let written = name.to_string();
+        if self.own.contains(&written) {
+            alias.get_or_insert_with(|| alias_of(&written));
+            *name = ObjectName::from(private(self.function, &written));
+        } else if let Some(Expr::Subquery(subquery)) = self.values.get(&*written) {
+            *factor = TableFactor::Derived {
+                lateral: false,
+                subquery: subquery.clone(),
+                alias: Some(alias.take().unwrap_or_else(|| alias_of(&written))),
+                sample: None,
+            };
+        }
+        Continue(())
+    }
+
+    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Infallible> {
+        if let Expr::Value(value) = expr
+            && let Value::Placeholder(name) = &value.value
+            && let Some(value) = self.values.get(&name[1..])
+        {
+            *expr = Expr::Nested(Box::new(value.clone()));
+        }
+        Continue(())
+    }
+}
