@@ -48,7 +48,7 @@ pub use ingest::{IngestRequest, Ingested, Landing};
 pub use listing::{FunctionDoc, Relation};
 pub use session::{Access, Description, Outcome, Session, Temporaries};
 pub use sql::{
-    Command, Copy, CopyTarget, FeedChange, Lexed, Statement, array_items, check_length,
+    Command, Copy, CopyTarget, FeedChange, Grammar, Lexed, Statement, array_items, check_length,
     constant_text, identifier, implied_name, is_complete, parse, parse_lexed, split, template,
     words,
 };

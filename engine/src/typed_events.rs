@@ -91,11 +91,11 @@ impl Planning {
     async fn typed_events(&self, args: &[FunctionArg]) -> Result<Box<Query>> {
         let texts = args.iter().enumerate().map(|(index, arg)| match arg {
             FunctionArg::Unnamed(FunctionArgExpr::Expr(value)) => constant_text(value),
-            FunctionArg::ExprNamed {
+            FunctionArg::Named {
                 name,
                 arg: FunctionArgExpr::Expr(value),
                 ..
-            } if index == 1 && constant_text(name)? == "feed" => constant_text(value),
+            } if index == 1 && crate::identifier(name) == "feed" => constant_text(value),
             _ => None,
         });
         let texts = texts

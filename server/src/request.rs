@@ -1,10 +1,11 @@
 //! Parses the statements that concern the connection, and leaves the rest to the engine.
 
-use datafusion::sql::sqlparser::dialect::PostgreSqlDialect;
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 use postgres_types::Type;
-use tine_engine::{Lexed, Statement, constant_text, identifier, parse_lexed, split, words};
+use tine_engine::{
+    Grammar, Lexed, Statement, constant_text, identifier, parse_lexed, split, words,
+};
 
 use crate::error::{Error, Result, code};
 use crate::types;
@@ -111,8 +112,8 @@ fn request(lexed: Lexed) -> Result<Request> {
         _ => None,
     };
     if let Some(verb) = verb {
-        let mut parser =
-            Parser::new(&PostgreSqlDialect {}).with_tokens_with_locations(lexed.tokens.clone());
+        let grammar = Grammar::new(lexed.tokens.len());
+        let mut parser = Parser::new(&grammar).with_tokens_with_locations(lexed.tokens.clone());
         parser.advance_token();
         if let Some(request) = (Reader {
             parser,

@@ -101,10 +101,14 @@ async fn limits_are_stated_when_they_are_met() {
         format!("SELECT 1{}", "+1".repeat(100_000)),
         format!("SELECT {}1{}", "(".repeat(500), ")".repeat(500)),
         format!("SELECT '{}'", "x".repeat(17 << 20)),
+        
     ] {
         let error = client.simple_query(&sql).await.err().unwrap();
         assert_eq!(error.code().unwrap().code(), "54001");
     }
+    let nested = |call: &str| format!("SELECT {}1{}", call.repeat(50), ")".repeat(50));
+    assert_eq!(value(&client, &nested("abs(")).await, "1");
+    refusal(&client, &nested("cast(")).await;
     socket.0.write_all(b"Q\x7f\xff\xff\xff").await.unwrap();
     assert!(socket.answer().await[0].1.contains("FATAL"));
     assert_eq!(

@@ -116,7 +116,7 @@ impl RelationPlanner for FigurePlanner {
 type Options = Vec<(String, Option<String>)>;
 
 fn arguments(args: &[FunctionArg]) -> Option<(String, Box<ast::Query>, Options)> {
-    use FunctionArg::{ExprNamed, Unnamed};
+    use FunctionArg::{Named, Unnamed};
     let [
         Unnamed(FunctionArgExpr::Expr(kind)),
         Unnamed(FunctionArgExpr::Expr(ast::Expr::Subquery(query))),
@@ -126,11 +126,11 @@ fn arguments(args: &[FunctionArg]) -> Option<(String, Box<ast::Query>, Options)>
         return None;
     };
     let options = named.iter().map(|option| match option {
-        ExprNamed {
+        Named {
             name,
             arg: FunctionArgExpr::Expr(value),
             ..
-        } => Some((constant_text(name)?, Some(constant_text(value)?))),
+        } => Some((crate::identifier(name), Some(constant_text(value)?))),
         _ => None,
     });
     Some((

@@ -2,6 +2,7 @@
 
 mod array_text;
 mod dialect;
+mod grammar;
 mod idioms;
 mod names;
 mod parse;
@@ -15,6 +16,7 @@ use datafusion::sql::sqlparser::ast::{self, Query};
 pub use array_text::array_items;
 pub(crate) use dialect::{bare_name, rewrite, table_call};
 pub use dialect::{constant_text, identifier};
+pub use grammar::Grammar;
 pub use names::implied_name;
 pub(crate) use names::visible_name;
 pub(crate) use parse::parse_query;

@@ -2,13 +2,14 @@
 
 use datafusion::sql::parser::{DFParserBuilder, Statement as DfStatement};
 use datafusion::sql::sqlparser::ast::{self, Query};
-use datafusion::sql::sqlparser::dialect::PostgreSqlDialect;
+
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::{IsOptional, Parser};
 use datafusion::sql::sqlparser::tokenizer::Token;
 use itertools::Itertools;
 use tine_schema::parse_duration;
 
+use super::grammar::Grammar;
 use super::tokens::{Lexed, split};
 use super::{
     Command, Copy, CopyTarget, FeedChange, Statement, bare_name, constant_text, identifier,
@@ -36,8 +37,9 @@ pub fn parse_lexed(Lexed { tokens, rest }: Lexed) -> Result<Statement> {
     let after_first_as = tokens
         .iter()
         .position(|token| matches!(&token.token, Token::Word(word) if word.keyword == Keyword::AS));
+    let grammar = Grammar::new(tokens.len());
     let mut standard = DFParserBuilder::new(tokens)
-        .with_dialect(&PostgreSqlDialect {})
+        .with_dialect(&grammar)
         .with_recursion_limit(MOST_NESTED)
         .build()?;
     let parser = &mut standard.parser;
