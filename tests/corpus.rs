@@ -151,3 +151,62 @@ fn every_file_gives_its_expected_values_and_reads_back_equal() {
     });
     assert_eq!(failures, [0, 0]);
 }
+
+#[test]
+fn threads_and_calls_add_up_in_every_kind_of_trace() {
+    for trace in [
+        "jfr/indexer-7-chunks.jfr",
+        "ftrace/android-systrace.txt",
+        "perfetto/android-startup.pftrace.gz",
+        "perf/mill.perf.data",
+        "chrome/chromium-page.json.gz",
+        "otlp/shop.otlp.jsonl",
+    ] {
+        let (tine, path) = (Tine::new(), in_checkout("../shared/traces").join(trace));
+        tine.ok(&["ingest", &path.to_string_lossy(), "--feed", "f"]);
+        let middle = "(SELECT start_ts / 2 + end_ts / 2 FROM feeds)";
+        let calls = "SELECT id, dur FROM intervals WHERE dur > 0";
+        let roots = "(SELECT * FROM intervals WHERE parent_id IS NULL)";
+        for (found, expected) in [
+            (
+                "SELECT sum(dur) FROM thread_summary('f')",
+                "SELECT sum(dur) FROM states",
+            ),
+            (
+                "SELECT sum(dur) FROM state_shares('f', '3ms')",
+                "SELECT sum(dur) FROM states",
+            ),
+            (
+                "SELECT count(*) FROM concurrency(states, by => feedlet) WHERE value > 1",
+                "SELECT 0",
+            ),
+            (
+                &format!(
+                    "SELECT feedlet, state FROM stacks_at('f', {middle}) WHERE state IS NOT NULL"
+                ),
+                &format!(
+                    "SELECT feedlet, state FROM states WHERE {middle} - ts BETWEEN 0 AND dur - 1"
+                ),
+            ),
+            (
+                "SELECT id, sum(dur) FROM split_by_state(intervals) WHERE dur > 0 GROUP BY 1",
+                calls,
+            ),
+            (
+                "SELECT call_id, sum(dur) FROM critical_path(intervals) GROUP BY 1",
+                calls,
+            ),
+            (
+                &format!("SELECT id FROM subtree({roots})"),
+                "SELECT id FROM intervals",
+            ),
+            (
+                "SELECT depth, sum(count), sum(self_dur) FROM call_tree(intervals) GROUP BY 1",
+                "SELECT depth, count(*), sum(self_dur) FROM intervals GROUP BY 1",
+            ),
+        ] {
+            let rows = |sql| tine.rows(&format!("{sql} ORDER BY 1"));
+            assert!(rows(found) == rows(expected), "{trace}: {found}");
+        }
+    }
+}

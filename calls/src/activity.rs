@@ -35,7 +35,7 @@ pub struct Recorded {
 impl Recorded {
     /// With the indexes that [`Activity`] adds.
     pub fn bytes(&self) -> usize {
-        self.spans.len() * (size_of::<Span>() + 16)
+        self.spans.len() * (size_of::<Span>() + 20)
             + self.stretches.len() * (size_of::<Stretch>() + size_of::<Wake>())
             + vec_bytes(&self.flows)
             + self.flows.len() * 2 * size_of::<Arrival>()
@@ -64,8 +64,10 @@ pub struct Activity {
     stretches: Vec<Stretch>,
     by_id: Vec<u32>,
     parents: Vec<Option<u32>>,
-    /// The spans that last a while, in order of [`Self::family`] and end.
-    by_family: Vec<u32>,
+    /// The spans that last a while, by parent and end. The outermost come last, by thread and end.
+    children: Vec<u32>,
+    /// Where each span's children start, then where the outermost do, and then the end.
+    first_child: Vec<u32>,
     arrivals: Vec<Arrival>,
     wakes: Vec<Wake>,
 }
@@ -109,17 +111,15 @@ impl Activity {
             stretches,
             by_id,
             parents: Vec::new(),
-            by_family: Vec::new(),
+            children: Vec::new(),
+            first_child: Vec::new(),
             arrivals: Vec::new(),
             wakes,
         };
         all.parents = (0..all.spans.len())
             .map(|span| all.find_parent(span))
             .collect();
-        let lasting = (0..all.spans.len() as u32).filter(|&span| all.call(span).dur() > 0);
-        let mut by_family: Vec<_> = lasting.collect();
-        by_family.sort_by_key(|&span| (all.family_of(span), all.call(span).end));
-        all.by_family = by_family;
+        all.index_children();
         for (from, to) in flows {
             if let Some((from, to)) = all.find(from).zip(all.find(to)) {
                 all.add_flow(from, to);
@@ -127,6 +127,30 @@ impl Activity {
         }
         all.arrivals.sort_unstable();
         all
+    }
+
+    /// A counting sort by parent.
+    fn index_children(&mut self) {
+        let (spans, outermost) = (&self.spans, self.spans.len());
+        let family = |span: usize| self.parents[span].map_or(outermost, |parent| parent as usize);
+        let lasting = (0..outermost).filter(|&span| spans[span].call.dur() > 0);
+        let mut starts = vec![0; outermost + 2];
+        lasting.clone().for_each(|span| starts[family(span)] += 1);
+        for family in 1..starts.len() {
+            starts[family] += starts[family - 1];
+        }
+        let mut children = vec![0; starts[outermost] as usize];
+        for span in lasting.rev() {
+            starts[family(span)] -= 1;
+            children[starts[family(span)] as usize] = span as u32;
+        }
+        for (family, ends) in starts.windows(2).enumerate() {
+            children[ends[0] as usize..ends[1] as usize].sort_by_key(|&child| {
+                let Span { call, feedlet, .. } = spans[child as usize];
+                ((family == outermost).then_some(feedlet), call.end)
+            });
+        }
+        (self.children, self.first_child) = (children, starts);
     }
 
     fn find_parent(&self, span: usize) -> Option<u32> {
@@ -165,24 +189,20 @@ impl Activity {
         found.ok().map(|at| self.by_id[at])
     }
 
-    /// What siblings share: their parent, or else their thread.
-    fn family(parent: Option<u32>, feedlet: i64) -> (bool, i64) {
-        (parent.is_some(), parent.map_or(feedlet, i64::from))
-    }
-
-    fn family_of(&self, span: u32) -> (bool, i64) {
-        Self::family(self.parents[span as usize], self.feedlet(span))
-    }
-
     /// The child of the span, or the outermost call of the thread, that ended last by `ts`.
     pub(crate) fn last_child(&self, span: Option<u32>, feedlet: i64, ts: i64) -> Option<u32> {
-        let family = Self::family(span, feedlet);
-        let is_before =
-            |&child: &u32| (self.family_of(child), self.call(child).end) <= (family, ts);
-        last(&self.by_family, is_before, |&child| {
-            self.family_of(child) == family
-        })
-        .copied()
+        let family = span.map_or(self.spans.len(), |span| span as usize);
+        let siblings = &self.children
+            [self.first_child[family] as usize..self.first_child[family + 1] as usize];
+        let thread = |child: u32| {
+            if span.is_some() {
+                feedlet
+            } else {
+                self.feedlet(child)
+            }
+        };
+        let is_before = |&child: &u32| (thread(child), self.call(child).end) <= (feedlet, ts);
+        last(siblings, is_before, |&child| thread(child) == feedlet).copied()
     }
 
     /// The nearest of the span and its callers on its thread that is open just before `ts`.

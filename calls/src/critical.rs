@@ -141,9 +141,9 @@ impl Walk<'_> {
             }),
         }
         (self.now, self.left) = (ts, None);
-        if !self.taken.is_empty() {
-            self.taken = HashSet::default();
-        }
+        self.taken.clear();
+        // Clearing takes as long as the set has ever been large.
+        self.taken.shrink_to(8);
     }
 
     fn step(&mut self, place: Place) {
@@ -167,7 +167,10 @@ impl Walk<'_> {
         // Each is the latest by now, or the one before if that has just led nowhere.
         let by = |link| now - i64::from(self.taken.contains(&link));
         let child = all.last_child(span, feedlet, now);
-        let child = child.and_then(|child| all.last_child(span, feedlet, by(Link::Child(child))));
+        let child = child.and_then(|child| match by(Link::Child(child)) {
+            ts if ts < now => all.last_child(span, feedlet, ts),
+            _ => Some(child),
+        });
         let awaited = span.and_then(|span| all.last_arrival(span, by(Link::Waited(span))));
         let child_end = child.map_or(start, |child| all.call(child).end);
         let own_since = awaited
@@ -177,6 +180,8 @@ impl Walk<'_> {
 
         if let Some(left) = self.left.take()
             && let Some(flow) = all.last_arrival(left, now)
+            // What ended before the call began may not even have been loaded.
+            && flow.ts >= self.places[0].floor
             && self.taken.insert(Link::Started(left))
         {
             if flow.ts >= own_since && flow.ts > floor {

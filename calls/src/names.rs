@@ -43,8 +43,9 @@ fn unqualified(name: &str) -> &str {
 /// The class without its package, and the method: `java.util.HashMap.put` is `HashMap.put`.
 pub fn brief(name: &str) -> &str {
     let (class, _) = class_and_method(name);
-    let plain = class.split('<').next().unwrap_or(class);
-    &short(name)[plain.len() - unqualified(class).len()..]
+    // The class of a Java lambda ends in a dot and a number.
+    let plain = class.split(['<', '$']).next().unwrap_or(class);
+    &short(name)[plain.len() - unqualified(plain).len()..]
 }
 
 pub fn is_constructor(name: &str) -> bool {
@@ -120,6 +121,12 @@ mod tests {
             ),
             ("main.(*Tree).Add", "main.(*Tree)", "(*Tree).Add", false),
             ("GET /index.html", "", "GET /index.html", false),
+            (
+                "a.B$$Lambda.7.run",
+                "a.B$$Lambda.7",
+                "B$$Lambda.7.run",
+                false,
+            ),
             ("new Order", "", "new Order", true),
             ("(idle)", "", "(idle)", false),
             ("é.", "", "é.", false),

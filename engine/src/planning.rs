@@ -169,7 +169,7 @@ impl Planning {
     }
 }
 
-fn visible_schema(schema: &Schema) -> SchemaRef {
+pub(crate) fn visible_schema(schema: &Schema) -> SchemaRef {
     let fields = schema.fields().iter().map(|field| {
         field
             .as_ref()

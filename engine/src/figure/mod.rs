@@ -15,6 +15,8 @@ use tokio::runtime::Handle;
 
 pub(crate) use function::{FigurePlanner, expand_queries};
 
+use crate::planning::visible_schema;
+use crate::sql::visible_name;
 use crate::{Error, ErrorKind, Result};
 
 /// What to draw, and how.
@@ -71,7 +73,7 @@ impl Figure {
                 .execute_and_check(plan.clone(), state.config_options(), |_, _| ())?;
         let wanted = Arc::new(());
         let query = Query {
-            schema: Arc::clone(analyzed.schema().inner()),
+            schema: visible_schema(analyzed.schema().as_arrow()),
             state,
             plan,
             runtime: Handle::current(),
@@ -96,14 +98,17 @@ fn defaults_for(plan: &LogicalPlan) -> &'static [(&'static str, &'static str)] {
 /// Adds the columns `class` and `object` from `args`, unless the query has its own.
 fn with_objects(state: &SessionState, plan: LogicalPlan) -> DfResult<LogicalPlan> {
     let schema = Arc::clone(plan.schema());
-    let args = schema
-        .iter()
-        .find(|(_, field)| field.name() == "args" && field.data_type().is_string());
+    let find = |name: &str| {
+        schema
+            .iter()
+            .find(|(_, field)| visible_name(field.name()) == name)
+    };
+    let args = find("args").filter(|(_, field)| field.data_type().is_string());
     let Some(args) = args else { return Ok(plan) };
     let member = state.udf("json_as_text")?;
     let missing = ["class", "object"]
         .into_iter()
-        .filter(|key| !schema.has_column_with_unqualified_name(key));
+        .filter(|key| find(key).is_none());
     let added = missing.map(|key| member.call(vec![Expr::from(args), lit(key)]).alias(key));
     let columns = schema.iter().map(Expr::from).chain(added);
     LogicalPlanBuilder::new(plan).project(columns)?.build()

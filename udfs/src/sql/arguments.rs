@@ -13,6 +13,7 @@ use datafusion::sql::sqlparser::ast::{
 };
 use datafusion::sql::sqlparser::dialect::PostgreSqlDialect;
 use datafusion::sql::sqlparser::parser::Parser;
+use tine_schema::parse_duration;
 
 use super::expand::expand;
 use super::suggest;
@@ -257,6 +258,13 @@ fn check(filter: &FilterDoc, parameter: &Parameter, value: &ast::Expr) -> Result
             if parameter.name == "mode" && !matches!(word.value, Value::Placeholder(_)) =>
         {
             choose(filter, "mode", value, &MODES)
+        }
+        ast::Expr::Value(time)
+            if (parameter.is_duration || parameter.name == "ts")
+                && let Some(Err(problem)) =
+                    time.clone().into_string().as_deref().map(parse_duration) =>
+        {
+            plan_err!("the {} of {}: {problem}", parameter.name, filter.name)
         }
         _ => check_constant(filter, parameter.name, value),
     }

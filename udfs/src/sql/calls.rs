@@ -14,6 +14,8 @@ use super::arguments::{Arguments, By};
 use super::stream::{find, reads, require};
 use crate::plan::{CallsNode, CallsOperation};
 
+pub const SELECT_ALL: &str = "select them with SELECT * FROM intervals WHERE …";
+
 type Columns = &'static [(&'static str, DataType)];
 
 const TREE: Columns = &[
@@ -109,9 +111,8 @@ pub fn plan_calls(arguments: &mut Arguments, by: &By) -> Result<Option<LogicalPl
         Subtree | Patterns(_) => (&["feed", "id"], &[]),
         CriticalPath => (&["feed", "id", "ts", "dur"], &[]),
     };
-    let advice = "select calls with SELECT * FROM intervals WHERE …";
     for column in chain(required.iter().copied(), keys()) {
-        require(&calls, &node.label(), column, advice)?;
+        require(&calls, &node.label(), column, SELECT_ALL)?;
     }
     let is_nested = matches!(node.operation, Tree { .. } | Repetitions(_));
     let thread = ["feedlet", "thread"]

@@ -7,6 +7,9 @@ use std::collections::HashMap;
 use std::convert::Infallible;
 use std::ops::ControlFlow::{self, Continue};
 
+use datafusion::common::Result;
+use datafusion::logical_expr::planner::RelationPlannerContext;
+use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
 use datafusion::sql::sqlparser::ast::{
     Expr, Ident, ObjectName, Query, TableAlias, TableFactor, Value, VisitMut, VisitorMut,
 };
@@ -15,6 +18,8 @@ use datafusion::sql::sqlparser::parser::Parser;
 use itertools::Itertools;
 
 use super::arguments::{as_call, bind, prepare};
+use super::calls::SELECT_ALL;
+use super::stream::require;
 use crate::FilterDoc;
 
 /// Leaves a call with wrong arguments as it is, for the planner to refuse.
@@ -92,6 +97,39 @@ fn private(function: &FilterDoc, name: &str) -> Ident {
     Ident::with_quote('"', format!("{name} of {}", function.name))
 }
 
+/// Plans a table that [`expand`] put into a definition, so that a missing column is named in the
+/// caller's terms. `None` for any other relation.
+pub fn plan_argument(
+    factor: &mut TableFactor,
+    context: &mut dyn RelationPlannerContext,
+) -> Result<Option<LogicalPlan>> {
+    let TableFactor::Derived { alias, .. } = factor else {
+        return Ok(None);
+    };
+    let name = alias
+        .as_ref()
+        .map(|alias| alias.name.value.clone())
+        .unwrap_or_default();
+    // The columns that must be there, and those that the function's own replace.
+    let (required, replaced): (&[&str], &[&str]) = match &*name {
+        "calls of split_by_state" => (&["feed", "feedlet", "ts", "dur"], &["state", "state_group"]),
+        "pauses of split_by_state" => (&["feed", "ts", "dur"], &[]),
+        "calls of method_histogram" => (&["feed", "name", "dur", "self_dur"], &[]),
+        "calls of class_histogram" => (&["feed", "name", "self_dur", "args"], &[]),
+        _ => return Ok(None),
+    };
+    *alias = None;
+    let plan = context.plan(factor.clone())?;
+    let label = format!("the argument \"{}", name.replacen(' ', "\" ", 1));
+    for column in required {
+        require(&plan, &label, column, SELECT_ALL)?;
+    }
+    let mut kept = plan.schema().columns();
+    kept.retain(|column| !replaced.contains(&column.name.as_str()));
+    let kept = kept.into_iter().map(datafusion::logical_expr::Expr::Column);
+    Ok(Some(LogicalPlanBuilder::from(plan).project(kept)?.build()?))
+}
+
 /// Works leaves first, so that it never enters what it has put in.
 struct Relations<'a> {
     function: &'a FilterDoc,
@@ -120,7 +158,10 @@ impl VisitorMut for Relations<'_> {
             *factor = TableFactor::Derived {
                 lateral: false,
                 subquery: subquery.clone(),
-                alias: Some(alias.take().unwrap_or_else(|| alias_of(&written))),
+                alias: Some(TableAlias {
+                    name: private(self.function, &written),
+                    ..alias_of(&written)
+                }),
                 sample: None,
             };
         }

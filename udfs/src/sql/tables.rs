@@ -9,6 +9,7 @@ use datafusion::sql::sqlparser::ast::TableFactor;
 
 use super::arguments::{Arguments, By, as_call};
 use super::calls::plan_calls;
+use super::expand::plan_argument;
 use super::stream::Stream;
 use crate::kernels::align::Method;
 use crate::kernels::cover::Cover;
@@ -33,6 +34,11 @@ impl RelationPlanner for TableFilters {
         mut relation: TableFactor,
         context: &mut dyn RelationPlannerContext,
     ) -> Result<RelationPlanning> {
+        if let Some(plan) = plan_argument(&mut relation, context)? {
+            return Ok(RelationPlanning::Planned(Box::new(PlannedRelation::new(
+                plan, None,
+            ))));
+        }
         let Some((filter, arguments)) = as_call(&mut relation) else {
             return Ok(RelationPlanning::Original(Box::new(relation)));
         };

@@ -115,11 +115,11 @@ impl Painter<'_> {
             Detail::Labels => self.place_labels(column, &cascade, &mut rows, &mut lines),
             _ => Vec::new(),
         };
+        page.items.extend(fills.into_items());
+        page.push(Item::Boxes(outlines, PAPER));
         for (lines, color) in lines.into_iter().zip([MUTED.faded(0.55), CONSTRUCTOR]) {
             page.push(Item::Lines(lines, Stroke::new(color, 1.0, Pen::Crisp)));
         }
-        page.items.extend(fills.into_items());
-        page.push(Item::Boxes(outlines, PAPER));
         page.items.extend(headings.into_iter().chain(labels));
     }
 
@@ -204,7 +204,7 @@ impl Painter<'_> {
     ) -> Vec<Item> {
         let mut marks: Vec<_> = column.calls.marks().collect();
         marks.sort_by(|a, b| b.1.length().total_cmp(&a.1.length()));
-        let (mut labels, half) = (Vec::new(), LABEL_HEIGHT / 2);
+        let (mut labels, mut dots, half) = (Vec::new(), Vec::new(), LABEL_HEIGHT / 2);
         for (depth, mark) in marks {
             let (from, to) = calls::pixels(mark);
             let mut tops = (from as usize).saturating_sub(half)..(to as usize).max(1);
@@ -228,11 +228,10 @@ impl Painter<'_> {
             let y = cascade.area.top + (top + half) as f64 + 0.5;
             let start = y.min(cascade.area.top + to - 0.5);
             let kind = self.is_constructor(mark);
-            lines[kind].push(vec![
-                (cascade.right(depth), start),
-                (left - 6.0, start),
-                (left - 2.0, y),
-            ]);
+            // The line may cross other stripes, so a dot tells whose it is.
+            let own = (cascade.right(depth) - cascade.stripe / 2.0, start);
+            dots.push(own);
+            lines[kind].push(vec![own, (left - 6.0, start), (left - 2.0, y)]);
             let label = Text::new((left, y), Anchor::Start, text::fit(name, LABEL_SIZE, room));
             labels.push(
                 label
@@ -241,6 +240,7 @@ impl Painter<'_> {
                     .into(),
             );
         }
+        labels.push(Item::dots(dots, 3.0, INK));
         labels
     }
 }

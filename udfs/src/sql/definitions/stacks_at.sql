@@ -13,7 +13,7 @@ ranked AS (
          CASE WHEN state_group <> 'running' AND kind = 'wait'
                    AND ts >= coalesce(ran_until, ts) AND ts <= $ts THEN 0
               WHEN state_group = 'running' AND kind = 'cpu' AND ts >= state_ts AND ts < state_end THEN 0
-              WHEN ts >= state_ts AND ts < state_end THEN 1
+              WHEN (ts >= state_ts AND ts < state_end) OR ts = $ts THEN 1
               WHEN ts <= $ts THEN 2 END AS rank
   FROM asof_join(
     (SELECT feedlet, ts, frames, kind FROM public.stacks WHERE feed = $feed),

@@ -8,6 +8,7 @@ WITH threads AS (
 sightings AS (
   SELECT feedlet, outermost_own_frame(frames, NULL) AS name, 0 AS depth, weight
   FROM public.stacks WHERE feed = $feed
+    AND feedlet IN (SELECT feedlet FROM threads WHERE is_unnamed)
   UNION ALL
   SELECT feedlet, outermost_own_frame(ARRAY[name], NULL), depth + 1, dur
   FROM public.intervals WHERE feed = $feed AND depth < 4
@@ -15,9 +16,8 @@ sightings AS (
 ),
 starts AS (
   -- The commonest, since a stack that was cut short lacks its start.
-  SELECT feedlet, first_value(name ORDER BY depth, weight DESC, name) AS name
-  FROM (SELECT feedlet, name, depth, sum(weight) AS weight FROM sightings
-        WHERE name IS NOT NULL GROUP BY feedlet, name, depth)
+  SELECT feedlet, first_value(name ORDER BY depth, weight DESC, name) FILTER (WHERE name IS NOT NULL) AS name
+  FROM (SELECT feedlet, name, depth, sum(weight) AS weight FROM sightings GROUP BY feedlet, name, depth)
   GROUP BY feedlet
 )
 SELECT feed, threads.feedlet,
