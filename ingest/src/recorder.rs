@@ -19,7 +19,7 @@ pub struct Recorder<'a> {
     pub directory: Directory,
     builder: &'a FeedBuilder,
     key: Vec<u8>,
-    stack_bytes: u64,
+    row_bytes: u64,
 }
 
 impl<'a> Recorder<'a> {
@@ -36,7 +36,7 @@ impl<'a> Recorder<'a> {
             directory,
             builder,
             key: Vec::new(),
-            stack_bytes: 0,
+            row_bytes: 0,
         }
     }
 
@@ -89,7 +89,7 @@ impl<'a> Recorder<'a> {
         }
         let category = self.category(if kind.is_empty() { b"sample" } else { kind });
         let key: &[u8] = bytemuck::cast_slice(&frames[..frames.len().min(MAX_FRAMES)]);
-        self.stack_bytes += size_of_val(key) as u64;
+
         self.collector
             .weighted_stack(Head { category, ..head }, weight, key);
     }
@@ -121,14 +121,17 @@ impl<'a> Recorder<'a> {
         if self.collector.provisional_bytes() < budget.chunk {
             return Ok(());
         }
-        // A few bytes can refer to a deep stack, over and over.
-        check_growth(self.stack_bytes / 4, position, position)?;
+        // A few bytes can refer to a deep stack or a long text, over and over. A frame takes four.
+        self.row_bytes += self.collector.provisional_bytes() as u64;
+        check_growth(self.row_bytes / 4, position, position)?;
         self.commit(position)
     }
 
-    /// For a piece that is read whole before its turn, where [`Self::pace`] cannot be called.
+    /// Bounds what is recorded where [`Self::pace`] cannot be called, as in a piece that awaits its turn.
     pub(crate) fn check_piece(&self, position: u64) -> Result<()> {
-        let bytes = self.directory.bytes() + self.collector.provisional_bytes();
+        let bytes = self.directory.bytes()
+            + self.collector.provisional_bytes()
+            + self.collector.text_bytes();
         self.hold(bytes, "the rows of one record take", position)
     }
 

@@ -47,6 +47,8 @@ pub struct Blocks<'a> {
     /// The number of rows of each track.
     counts: &'a [u64],
     current: Block,
+    /// The latest row's. Reading it back from the block would wait for the store to finish.
+    track: u32,
     awaited: usize,
     waiting: HashMap<u32, Waiting>,
     waiting_bytes: usize,
@@ -64,6 +66,7 @@ impl<'a> Blocks<'a> {
             runs,
             counts,
             current: Block::default(),
+            track: 0,
             awaited: 0,
             waiting: HashMap::default(),
             waiting_bytes: 0,
@@ -75,9 +78,10 @@ impl<'a> Blocks<'a> {
     #[inline]
     pub fn push(&mut self, row: &Row, args: &[u8]) -> Result<()> {
         let (budget, held) = (&self.runs.budget, &self.current.rows);
-        if let Some(last) = held.rows.last() {
+        let last_track = std::mem::replace(&mut self.track, row.track);
+        if !held.rows.is_empty() {
             // A track that does not fit in the rest of a block starts a new one.
-            let coming = if last.track == row.track {
+            let coming = if last_track == row.track {
                 1
             } else {
                 self.counts[row.track as usize] as usize

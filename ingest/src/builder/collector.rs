@@ -222,6 +222,11 @@ impl<'a> Collector<'a> {
 
     #[inline]
     pub fn sample(&mut self, head: Head, value: f64) {
+        // `seq` orders samples, and a field that never varies takes no room in a run.
+        let head = Head {
+            position: 0,
+            ..head
+        };
         self.push(
             Stream::Samples,
             head,
@@ -302,6 +307,16 @@ impl<'a> Collector<'a> {
             (0, to.family, flag::ANCHOR),
             bytemuck::bytes_of(&statement),
         );
+    }
+
+    pub(crate) fn text_bytes(&self) -> usize {
+        let Texts {
+            names,
+            categories,
+            tracks,
+            ..
+        } = &self.texts;
+        names.own.bytes() + categories.own.bytes() + tracks.own.bytes()
     }
 
     /// The size of the provisional records.
@@ -396,10 +411,7 @@ impl<'a> Collector<'a> {
                 }
             }
         }
-        if !self.keeps_numbers
-            && names.own.bytes() + categories.own.bytes() + tracks.own.bytes()
-                > self.builder.budget().window / 2
-        {
+        if !self.keeps_numbers && self.text_bytes() > self.builder.budget().window / 2 {
             self.texts = Texts::default();
         }
         self.sorter.make_room()?;

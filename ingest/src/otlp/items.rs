@@ -169,7 +169,10 @@ impl<'r, 'a> Resource<'r, 'a> {
             .iter()
             .filter(|(_, id)| !id.bytes.is_empty())
         {
-            self.args.key(key).hexadecimal(id.bytes);
+            // Each of a span's events has a copy, and no true id is longer.
+            self.args
+                .key(key)
+                .hexadecimal(&id.bytes[..id.bytes.len().min(16)]);
         }
     }
 

@@ -10,6 +10,7 @@ use foldhash::HashMap;
 use super::clocks::{BOOTTIME, Clocks};
 use super::sequence::{Interned, Sequence};
 use crate::anomaly::Oddity;
+use crate::error::Error;
 use crate::kernel::fields::{Fields, Value};
 use crate::kernel::{Context, Kernel, is_in_interrupt};
 use crate::recorder::Recorder;
@@ -17,6 +18,11 @@ use crate::text::before_nul;
 use crate::wire;
 
 const GENERIC: u32 = 327;
+
+/// The kernel's names are short, and these are copied into many rows.
+fn shortened(name: &[u8]) -> &[u8] {
+    &name[..name.len().min(128)]
+}
 
 struct Tracepoint {
     name: Vec<u8>,
@@ -45,6 +51,8 @@ static KNOWN: LazyLock<HashMap<u32, Tracepoint>> = LazyLock::new(|| {
 
 #[derive(Default)]
 pub struct Ftrace {
+    /// Why a bundle was given up, if it was not for being malformed.
+    pub failure: Option<Error>,
     kernel: Kernel,
     /// The thread on each CPU.
     running: HashMap<u16, i64>,
@@ -100,6 +108,10 @@ impl Ftrace {
         let mut fields = Fields::default();
         for event in wire::repeated(bytes, 2) {
             let position = position + wire::offset(bytes, event.bytes);
+            recorder
+                .pace(position)
+                .map_err(|error| self.failure = Some(error))
+                .ok()?;
             let known = Known {
                 declared: &self.declared,
                 sequence,
@@ -138,7 +150,7 @@ impl Ftrace {
     fn declare(&mut self, declaration: &[u8]) -> Option<()> {
         const MOST: usize = 4096;
         let [number, message] = wire::pick(declaration, [1, 2])?;
-        let short = |name: wire::Value| name.bytes[..name.bytes.len().min(64)].to_vec();
+        let short = |name: wire::Value| shortened(name.bytes).to_vec();
         let field = |field: wire::Value| {
             let [name, number, kind] = wire::pick(field.bytes, [1, 3, 5])?;
             Some((number.bits as u32, (short(name), kind.bits == 4)))
@@ -163,7 +175,9 @@ impl Ftrace {
         bytes: &[u8],
         mut position: u64,
     ) -> Option<()> {
-        let names: Vec<_> = wire::repeated(bytes, 5).map(|name| name.bytes).collect();
+        let names: Vec<_> = wire::repeated(bytes, 5)
+            .map(|name| shortened(name.bytes))
+            .collect();
         let column = |number| wire::repeated(bytes, number).flat_map(wire::Value::varints);
         let times = |number| {
             let sum = |time: &mut u64, step| {
@@ -176,6 +190,10 @@ impl Ftrace {
         let (mut running, mut fields) = (self.running.remove(&bundle.cpu), Fields::default());
         loop {
             position += 2;
+            recorder
+                .pace(position)
+                .map_err(|error| self.failure = Some(error))
+                .ok()?;
             let next_switch = switches.peek().copied().unwrap_or(u64::MAX);
             if let Some(time) = wakings.next_if(|&time| time <= next_switch) {
                 let [tid, cpu, priority, name, flags] =
@@ -264,7 +282,7 @@ impl<'a> Known<'a> {
             .flatten()
         {
             _ if value.kind == wire::Kind::Bytes => Value::Text(before_nul(value.bytes)),
-            Some(symbol) => Value::Text(symbol),
+            Some(symbol) => Value::Text(shortened(symbol)),
             None if is_unsigned => Value::unsigned(value.bits),
             None => Value::Integer(value.int()),
         }

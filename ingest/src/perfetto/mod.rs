@@ -187,6 +187,7 @@ impl Reader<'_> {
                 Some(packet) => self.packet(&packet, record, position),
                 None => None,
             };
+            self.trace.ftrace.failure.take().map_or(Ok(()), Err)?;
             let Trace {
                 recorder,
                 clocks,

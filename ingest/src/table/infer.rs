@@ -27,6 +27,9 @@ const NAMES: [&str; 2] = [
 ];
 const THREADS: &str = "thread threadname threadid tid pid track lane worker";
 
+/// A header is copied into every row's `args`.
+const HEADER_BYTES: usize = 256;
+
 #[derive(Clone)]
 pub struct Column {
     pub header: String,
@@ -71,7 +74,8 @@ pub fn names_a_time(header: &str) -> bool {
 }
 
 impl Column {
-    pub fn new(header: String, cells: &ArrayRef) -> Result<Self> {
+    pub fn new(mut header: String, cells: &ArrayRef) -> Result<Self> {
+        header.truncate(header.floor_char_boundary(HEADER_BYTES));
         let ((stem, unit), kind) = (stem_and_unit(&header), cells.data_type().clone());
         let cells = if kind.is_nested() || kind.is_temporal() {
             BinaryViewArray::new_null(0)
@@ -223,8 +227,7 @@ pub fn layout(columns: &[Column], options: &TableOptions, mark: Decimal) -> Resu
     let category = finder.take(|column| column.is_named("category cat") && is_text(column));
     let [feed, feedlet, args] =
         ["feed", "feedlet", "args"].map(|name| finder.take(|column| column.header == name));
-    let mut thread: Vec<_> =
-        std::iter::from_fn(|| finder.take(|column| column.is_named(THREADS))).collect();
+    let mut thread = finder.take_all(|column| column.is_named(THREADS));
     let unfinished = finder.take(|column| extent.is_some() && column.header == "unfinished");
     finder
         .free
@@ -244,9 +247,7 @@ pub fn layout(columns: &[Column], options: &TableOptions, mark: Decimal) -> Resu
             lineage: None,
         },
         None if has_value || (has_numbers && !is_own) => {
-            let mut all = |wanted: &dyn Fn(&Column) -> bool| {
-                std::iter::from_fn(|| finder.take(wanted)).collect::<Vec<_>>()
-            };
+            let mut all = |wanted: &dyn Fn(&Column) -> bool| finder.take_all(wanted);
             let mut others = all(&|column| column.holds_numbers(mark));
             let value = others
                 .iter()
@@ -304,6 +305,12 @@ impl Finder<'_> {
             .iter()
             .position(|&column| wanted(&self.columns[column]))?;
         Some(self.free.remove(place))
+    }
+
+    fn take_all(&mut self, wanted: impl Fn(&Column) -> bool) -> Vec<usize> {
+        self.free
+            .extract_if(.., |column| wanted(&self.columns[*column]))
+            .collect()
     }
 
     fn listed(&self, wanted: impl Fn(&Column) -> bool) -> String {

@@ -209,8 +209,20 @@ impl<'a> Batch<'a> {
                     text.extend_from_slice(&scanner.scalar()?.decode(&mut scanner.repairs));
                     cells[column] = (start, text.len());
                 }
-                (_, b'{') if key == b"args" => {
-                    scanner.copy_value(text)?;
+                (_, b'n') if scanner.accept_exactly(b"null") => {}
+                (_, first @ (b'{' | b'"')) if key == b"args" => {
+                    // A table that was saved from SQL has the object as text.
+                    if first == b'{' {
+                        scanner.copy_value(text)?;
+                    } else {
+                        let quoted = scanner.scalar()?.decode(&mut scanner.repairs);
+                        if !quoted.starts_with(b"{")
+                            || Scanner::new(&quoted, 0).copy_value(text).is_err()
+                        {
+                            rest.key(key).text(quoted);
+                            return Ok(());
+                        }
+                    }
                     if let inside @ [_, ..] = &text[start + 1..text.len() - 1] {
                         rest.raw(inside);
                     }

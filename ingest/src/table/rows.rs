@@ -174,6 +174,9 @@ impl Batch<'_> {
                     position,
                 },
             );
+            if row % 16 == 0 {
+                recorder.check_piece(position)?;
+            }
         }
         Ok(())
     }

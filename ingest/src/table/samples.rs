@@ -7,7 +7,7 @@ use super::rows::Batch;
 use crate::anomaly::Oddity;
 use crate::args::Args;
 use crate::builder::{Head, NONE};
-use crate::directory::Track;
+use crate::directory::{Track, short_name};
 use crate::error::Result;
 use crate::json::{members, parse_float};
 use crate::recorder::Recorder;
@@ -36,7 +36,7 @@ impl Batch<'_> {
             let name = match (text(&names, row), header) {
                 ([], []) => layout.default_name.as_bytes(),
                 ([], name) | (name, []) => name,
-                (name, header) => &[name, header].join(&b' '),
+                (name, header) => &[short_name(name).as_bytes(), header].join(&b' '),
             };
             let track = if is_keyed {
                 head.track

@@ -1,6 +1,6 @@
 //! Splits CSV text into rows and cells, and makes columns of them.
 //!
-//! Text with quotes goes through `csv_core`. Text without is split eight bytes at a time, and its
+//! Text with quotes goes through `csv_core`. Text without is split 64 bytes at a time, and its
 //! columns are views into it.
 
 use std::sync::Arc;
@@ -104,16 +104,15 @@ impl Cells {
             ..Self::default()
         };
         let (text, mut cell_start) = (source.as_slice(), 0);
-        let (words, rest) = text.as_chunks();
-        // What pads the last word also ends the last row.
-        let mut last = [b'\n'; 8];
+        let (blocks, rest) = text.as_chunks();
+        // What pads the last block also ends the last row.
+        let mut last = [b'\n'; 64];
         last[..rest.len()].copy_from_slice(rest);
-        'rows: for (index, &word) in words.iter().chain([&last]).enumerate() {
-            let bytes = u64::from_le_bytes(word);
-            let delimiters = matches(bytes, delimiter);
-            let mut found = delimiters | matches(bytes, b'\n') | matches(bytes, b'\r');
+        'rows: for (index, block) in blocks.iter().chain([&last]).enumerate() {
+            let delimiters = matches(block, [delimiter]);
+            let mut found = delimiters | matches(block, *b"\n\r");
             while found != 0 {
-                let end = 8 * index + found.trailing_zeros() as usize / 8;
+                let end = 64 * index + found.trailing_zeros() as usize;
                 this.add_cell(trimmed(
                     text,
                     std::mem::replace(&mut cell_start, end + 1),
@@ -242,12 +241,22 @@ impl Cells {
     }
 }
 
-/// The top bit of each of a word's bytes that is `byte`.
+/// A bit for each of a block's bytes that is `wanted`.
 #[inline(always)]
-fn matches(word: u64, byte: u8) -> u64 {
-    const LOW_BITS: u64 = u64::from_le_bytes([0x7f; 8]);
-    let differences = word ^ u64::from_le_bytes([byte; 8]);
-    !(((differences & LOW_BITS) + LOW_BITS) | differences | LOW_BITS)
+fn matches<const N: usize>(block: &[u8; 64], wanted: [u8; N]) -> u64 {
+    // The comparisons become vector instructions, and a product gathers each word's eight flags.
+    let mut flags = [0; 64];
+    for (flag, &byte) in flags.iter_mut().zip(block) {
+        *flag = wanted
+            .iter()
+            .fold(0, |flag, &other| flag | u8::from(byte == other));
+    }
+    let gathered = flags
+        .as_chunks()
+        .0
+        .iter()
+        .map(|&word| u64::from_le_bytes(word).wrapping_mul(0x0102_0408_1020_4080) >> 56);
+    gathered.rfold(0, |bits, eight| bits << 8 | eight)
 }
 
 #[inline(always)]
@@ -286,7 +295,7 @@ mod tests {
         #![proptest_config(crate::tests::seeded(300))]
 
         #[test]
-        fn text_without_quotes_splits_as_the_library_splits_it(text in "[a,,\n\r é]{1,40}", width in 1..5_usize) {
+        fn text_without_quotes_splits_as_the_library_splits_it(text in "[a,,\n\r é]{1,90}", width in 1..5_usize) {
             let quick = Cells::parse_unquoted(text.as_bytes().into(), b',', 99, width);
             let general = Cells::parse(text.as_bytes(), b',', 99, width);
             prop_assert_eq!(quick.rows().collect::<Vec<_>>(), general.rows().collect::<Vec<_>>());

@@ -1,5 +1,7 @@
 //! Finds how a column spells its times, from its header and its first cells.
 
+use std::sync::LazyLock;
+
 use arrow::datatypes::DataType;
 
 use super::cells::{Decimal, Spelling};
@@ -44,18 +46,21 @@ const WHOLE: [&str; 3] = [
     "%d/%b/%Y:%H:%M:%S %z",
 ];
 
-fn patterns() -> impl Iterator<Item = Spelling> {
+static PATTERNS: LazyLock<Vec<Spelling>> = LazyLock::new(|| {
     let joined = DAYS
         .iter()
         .flat_map(|day| CLOCKS.map(|clock| [day, clock].concat()));
-    joined.chain(WHOLE.map(Into::into)).map(Spelling::Pattern)
-}
+    joined
+        .chain(WHOLE.map(Into::into))
+        .map(Spelling::Pattern)
+        .collect()
+});
 
 /// Whether a cell is a date or a time of day in any spelling that is known.
 pub fn is_moment(cell: &[u8]) -> bool {
-    let mut spellings = [Spelling::Iso, Spelling::TimeOfDay]
+    let mut spellings = [&Spelling::Iso, &Spelling::TimeOfDay]
         .into_iter()
-        .chain(patterns());
+        .chain(&*PATTERNS);
     let may_be = (4..48).contains(&cell.len())
         && cell.iter().filter(|byte| byte.is_ascii_digit()).count() >= 3;
     may_be && spellings.any(|spelling| spelling.read(cell, Decimal::Point).is_some())
@@ -176,15 +181,16 @@ impl Column {
                 .take(9)
                 .any(|cell| spelling.read(cell, Decimal::Point).is_some())
         };
-        let counted: Vec<_> = patterns()
-            .filter(is_likely)
-            .map(|spelling| (self.count_read(&spelling), spelling))
+        let counted: Vec<_> = PATTERNS
+            .iter()
+            .filter(|spelling| is_likely(spelling))
+            .map(|spelling| (self.count_read(spelling), spelling))
             .collect();
         let most = counted.iter().map(|counted| counted.0).max();
         let mut best = counted
             .iter()
             .filter(|counted| Some(counted.0) == most)
-            .map(|counted| &counted.1);
+            .map(|counted| counted.1);
         let Some(first) = best.next() else {
             return Err(Error::NoTime {
                 problem: format!("column \"{}\" holds \"{}\", which is no time in a known form", self.header, self.example()),

@@ -88,6 +88,27 @@ fn bombs() {
 }
 
 #[test]
+fn references_to_something_large() {
+    let text = message(
+        12,
+        [message(29, [number(1, 1), bytes(2, vec![b'x'; 1 << 17])])],
+    );
+    let event = message(
+        1,
+        [
+            number(8, 1),
+            message(
+                11,
+                [number(9, 3), message(4, [bytes(10, "k"), number(17, 1)])],
+            ),
+        ],
+    );
+    let mut recorded = [event.clone(), message(1, [text])].concat();
+    recorded.extend(event.repeat(5000));
+    assert_refused(recorded, "expands to over");
+}
+
+#[test]
 fn deep_nesting() {
     let annotation = (0..2000).fold(number(4, 1), |inner, _| bytes(12, inner));
     let event = message(
