@@ -11,6 +11,8 @@ use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
 };
 use parquet::errors::ParquetError;
+use parquet::file::metadata::ParquetMetaDataReader;
+use parquet::file::reader::{ChunkReader, Length};
 
 use super::cells::Decimal;
 use super::infer::{self, Column};
@@ -20,9 +22,11 @@ use crate::Options;
 use crate::builder::{FeedBuilder, Legend};
 use crate::error::{Error, Result};
 use crate::input::{Input, check_growth};
+use crate::wire::varint;
 
 pub const MAGIC: &[u8] = b"PAR1";
 
+const DEPTH: usize = 64;
 const BATCH_CELLS: usize = 32 << 10;
 
 pub fn read(
@@ -115,7 +119,19 @@ pub fn read(
 
 /// Text is read as views, so that a long value in a dictionary is not copied for each row.
 fn open(file: &File) -> Result<ArrowReaderMetadata, ParquetError> {
-    let plain = ArrowReaderMetadata::load(file, ArrowReaderOptions::new())?;
+    // The library recurses over a schema, first to parse it and then, more deeply, to convert it.
+    let too_large = || {
+        ParquetError::General("its footer is damaged, or its schema is too large or deep".into())
+    };
+    count_schema_elements(file)
+        .filter(|&count| count <= 3 * MOST_COLUMNS as u64)
+        .ok_or_else(too_large)?;
+    let metadata = ParquetMetaDataReader::new().parse_and_finish(file)?;
+    let leaves = metadata.file_metadata().schema_descr().columns();
+    if leaves.iter().any(|leaf| leaf.path().parts().len() > DEPTH) {
+        return Err(too_large());
+    }
+    let plain = ArrowReaderMetadata::try_new(Arc::new(metadata), ArrowReaderOptions::new())?;
     let viewed = |field: &FieldRef| match field.data_type() {
         DataType::Utf8 | DataType::LargeUtf8 => {
             Arc::new((**field).clone().with_data_type(DataType::Utf8View))
@@ -137,6 +153,20 @@ fn open(file: &File) -> Result<ArrowReaderMetadata, ParquetError> {
         Arc::clone(plain.metadata()),
         ArrowReaderOptions::new().with_schema(Arc::new(schema)),
     )
+}
+
+/// A footer starts with its version, and then the list of them, in Thrift's compact form.
+fn count_schema_elements(file: &File) -> Option<u64> {
+    let end = file.len().checked_sub(8)?;
+    let size = u32::from_le_bytes(*file.get_bytes(end, 4).ok()?.first_chunk()?);
+    let start = file
+        .get_bytes(end.checked_sub(size.into())?, size.min(16) as usize)
+        .ok()?;
+    match start[..] {
+        [0x15, _, 0x19, 0xfc, ref count @ ..] => varint(&mut &count[..]),
+        [0x15, _, 0x19, short, ..] => Some(u64::from(short >> 4)),
+        _ => None,
+    }
 }
 
 fn text_bytes(batch: &RecordBatch) -> usize {

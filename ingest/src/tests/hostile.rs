@@ -121,6 +121,14 @@ fn deep_nesting() {
         (1, vec![("cut_value", 1)])
     );
 
+    let groups = b"\x35\x00\x18\x01a\x15\x02\x00".repeat(1 << 18);
+    let footer = [&b"\x15\x02\x19\xfc\x80\x80\x10"[..], &groups].concat();
+    let size = (footer.len() as u32).to_le_bytes();
+    assert_refused(
+        [&b"PAR1"[..], &footer, &size, b"PAR1"].concat(),
+        "too large or deep",
+    );
+
     let value = r#"{"arrayValue":{"values":["#.repeat(20_000);
     assert_refused(
         format!(r#"{{"resourceSpans":[{{"resource":{{"attributes":[{{"value":{value}"#),
