@@ -21,6 +21,7 @@ impl Totals {
 
 struct Node {
     name: u32,
+    child_count: u32,
     latest_child: u32,
     earlier_sibling: u32,
     totals: Totals,
@@ -29,12 +30,15 @@ struct Node {
 /// Ends a list of siblings.
 const NONE: u32 = u32::MAX;
 
+/// So many children are found sooner along their list than in a map, and most nodes have no more.
+const FEW: u32 = 3;
+
 /// A node is known by its number, which is greater than its parent's.
 #[derive(Default)]
 pub struct Paths {
     nodes: Vec<Node>,
-    /// By parent and name. The latest child is not here, so a chain of only children costs none.
-    older_children: HashMap<(u32, u32), u32>,
+    /// By parent and name, for parents with more than [`FEW`].
+    indexed: HashMap<(u32, u32), u32>,
 }
 
 impl Paths {
@@ -45,6 +49,7 @@ impl Paths {
     fn add(&mut self, name: u32, earlier_sibling: u32) -> u32 {
         self.nodes.push(Node {
             name,
+            child_count: 0,
             latest_child: NONE,
             earlier_sibling,
             totals: Totals::default(),
@@ -55,20 +60,35 @@ impl Paths {
     /// Finds or makes it.
     #[inline]
     pub fn child(&mut self, parent: u32, name: u32) -> u32 {
-        let latest = self.nodes[parent as usize].latest_child;
-        if let Some(sibling) = self.nodes.get(latest as usize) {
-            if sibling.name == name {
-                return latest;
-            }
-            if sibling.earlier_sibling != NONE
-                && let Some(&child) = self.older_children.get(&(parent, name))
-            {
+        let Node {
+            child_count,
+            latest_child,
+            ..
+        } = self.nodes[parent as usize];
+        if child_count > FEW {
+            let child = *self
+                .indexed
+                .entry((parent, name))
+                .or_insert(self.nodes.len() as u32);
+            if (child as usize) < self.nodes.len() {
                 return child;
             }
-            self.older_children.insert((parent, sibling.name), latest);
+        } else if let Some(child) = self
+            .children(parent)
+            .find(|&child| self.name(child) == name)
+        {
+            return child;
         }
-        let child = self.add(name, latest);
-        self.nodes[parent as usize].latest_child = child;
+        let child = self.add(name, latest_child);
+        let node = &mut self.nodes[parent as usize];
+        (node.child_count, node.latest_child) = (child_count + 1, child);
+        if child_count == FEW {
+            let mut sibling = child;
+            while let Some(node) = self.nodes.get(sibling as usize) {
+                self.indexed.insert((parent, node.name), sibling);
+                sibling = node.earlier_sibling;
+            }
+        }
         child
     }
 
@@ -100,6 +120,6 @@ impl Paths {
 
     /// Room that the nodes have yet to fill is left out, since it takes no real memory.
     pub fn bytes(&self) -> usize {
-        size_of_val(&self.nodes[..]) + crate::map_bytes(&self.older_children)
+        size_of_val(&self.nodes[..]) + crate::map_bytes(&self.indexed)
     }
 }

@@ -14,10 +14,10 @@ pub fn seeded() -> Config {
     }
 }
 
-/// `a`, `b` and `c` are 1, 2 and 3.
+/// `a` is 1, `b` is 2, and so on.
 pub fn names() -> Texts {
     let mut names = Texts::default();
-    for name in ["a", "b", "c"] {
+    for name in ["a", "b", "c", "d", "e"] {
         names.number(name);
     }
     names
@@ -56,7 +56,9 @@ pub fn thread(feedlet: i64, script: &str) -> Vec<Span> {
 }
 
 pub fn scripts() -> impl Strategy<Value = String> {
-    let pieces = vec!["a.", "b.", "a.b.", "c.", "a", "b", ".", "..", "ca.a.."];
+    let pieces = vec![
+        "a.", "b.", "a.b.", "c.", "a", "b", ".", "..", "ca.a..", "d.e.",
+    ];
     vec(proptest::sample::select(pieces), 0..30).prop_map(|pieces| pieces.concat())
 }
 

@@ -21,6 +21,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 
+use super::ahead::run_ahead;
 use super::layout::{ASCENDING, sort_exprs};
 use super::memory::{ALWAYS_GRANTED, reservation};
 use super::paced;
@@ -65,7 +66,7 @@ impl PartitionStream for Run {
             CallsOperation::Patterns(likeness) => repeats::patterns(run, likeness),
             CallsOperation::CriticalPath => critical::run(run),
         };
-        let batches = paced(batches, self.batch_rows());
+        let batches = run_ahead(Arc::clone(self.schema()), paced(batches, self.batch_rows()));
         Box::pin(RecordBatchStreamAdapter::new(
             Arc::clone(self.schema()),
             batches,

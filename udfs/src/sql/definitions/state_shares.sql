@@ -1,5 +1,9 @@
-WITH buckets AS (
-  SELECT ts, ts AS bucket, 0 + $step AS dur
+WITH step AS (
+  -- Its nanoseconds, however it is written: the step that holds -1 starts that long before 0.
+  SELECT -min(ts) AS ns FROM resample((SELECT unnest(ARRAY[-1, 0]) AS ts, 0 AS value), $step)
+),
+buckets AS (
+  SELECT ts, ts AS bucket, (SELECT ns FROM step) AS dur
   FROM resample((SELECT unnest(ARRAY[start_ts, end_ts]) AS ts, 0 AS value
                  FROM public.feeds WHERE feed = $feed), $step)
 ),
@@ -10,7 +14,7 @@ totals AS (
     buckets, kind => 'left')
   GROUP BY feedlet, bucket, state, state_group
 )
-SELECT feed, feedlet, thread, ts, state, state_group, dur, dur::double / (0 + $step)::double AS share
+SELECT feed, feedlet, thread, ts, state, state_group, dur, dur::double / (SELECT ns FROM step)::double AS share
 FROM asof_join(
   (SELECT feedlet, bucket AS ts, state, state_group, dur FROM totals),
   (SELECT feed, feedlet, thread, -9223372036854775807 AS ts, 0 AS value FROM thread_names($feed)),
