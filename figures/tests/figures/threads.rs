@@ -159,7 +159,7 @@ fn zooming_out_drops_labels_and_then_lines() {
             (0..count).flat_map(|n| [("t", 10 * n, 9, "outer"), ("t", 10 * n + 1, 5, "inner")]);
         let source = svg::source(&draw(&calls.collect::<Vec<_>>(), "execution", "fold=false"));
         (
-            source.matches(">inner<").count() > 1,
+            source.matches(">outer<").count() > 1,
             source.contains(r#"stroke-opacity="0.55""#),
         )
     });
