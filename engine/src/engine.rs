@@ -20,6 +20,7 @@ use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 use tine_store::Store;
 
 use crate::catalog::{DATABASE, SCHEMA};
+use crate::empty_subquery::EmptySubqueryIsNull;
 use crate::figure::FigurePlanner;
 use crate::numbers::{self, CheckConstantArithmetic, MatchOperands, PostgresTypes};
 use crate::postgres::{self, SessionZone};
@@ -134,6 +135,7 @@ impl Engine {
         let mut analyzer = Analyzer::new().rules;
         analyzer.insert(0, Arc::new(MatchOperands));
         analyzer.insert(0, Arc::new(SessionZone));
+        analyzer.push(Arc::new(EmptySubqueryIsNull));
         let mut optimizer = Optimizer::new().rules;
         optimizer.insert(0, Arc::new(CheckConstantArithmetic));
         let mut physical = PhysicalOptimizer::new().rules;

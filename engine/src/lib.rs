@@ -18,6 +18,7 @@
 
 mod catalog;
 mod copy;
+mod empty_subquery;
 mod engine;
 mod error;
 mod export;
