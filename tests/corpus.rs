@@ -109,6 +109,7 @@ fn check(trace: &Path, expected: &Value, complete: bool) {
             "{file}: {sql}"
         );
     }
+    tine.ok(&["report", "original"]);
     tine.ok(&["export", "original", "-o", "copy.json"]);
     tine.ok(&["ingest", "--strict", "copy.json"]);
     round_trip::assert_equal(&tine, "original", "copy", file);

@@ -5,6 +5,7 @@ mod formats;
 mod gallery;
 mod manual;
 mod scans;
+mod scores;
 mod serve;
 mod slt;
 mod stores;

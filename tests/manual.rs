@@ -1,4 +1,5 @@
 //! Runs the manual's examples: an `sql` block that a `text` block follows must print that text.
+//! A `console` block is a shell session, with the files of the `sql` blocks that start `-- NAME.sql`.
 
 use itertools::Itertools;
 
@@ -43,4 +44,38 @@ fn examples_print_what_the_manual_says() {
     }
     assert!(failures.is_empty(), "{}", failures.join("\n"));
     assert!(ran > 0);
+}
+
+#[cfg(unix)]
+#[test]
+fn the_nightly_check_runs_as_the_manual_says() {
+    let page = std::fs::read_to_string(in_checkout("docs/nightly.md")).unwrap();
+    let (tine, mut sessions) = (Tine::new(), 0);
+    let program = std::path::Path::new(env!("CARGO_BIN_EXE_tine"));
+    let path = format!(
+        "{}:{}",
+        program.parent().unwrap().display(),
+        std::env::var("PATH").unwrap()
+    );
+    for block in page.split("```").skip(1).step_by(2) {
+        let (language, text) = block.split_once('\n').unwrap();
+        if language == "sql" {
+            tine.write(text.lines().next().unwrap().trim_start_matches("-- "), text);
+        } else if language == "console" {
+            let is_typed = |line: &&str| line.starts_with("$ ") || line.starts_with("> ");
+            let (typed, printed): (Vec<_>, Vec<_>) = text.lines().partition(is_typed);
+            let output = std::process::Command::new("sh")
+                .args(["-c", &typed.iter().map(|line| &line[2..]).join("\n")])
+                .current_dir(tine.path(""))
+                .env_clear()
+                .env("PATH", &path)
+                .output()
+                .unwrap();
+            let [out, err] =
+                [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
+            assert_eq!(out.lines().collect_vec(), printed, "{text}\n{err}");
+            sessions += 1;
+        }
+    }
+    assert!(sessions > 3);
 }

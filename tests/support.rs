@@ -82,6 +82,7 @@ impl Tine {
             .args(args)
             .current_dir(self.0.path())
             .env_remove("TINE_STORE")
+            .env_remove("TINE_PACKS")
             .env_remove("TINE_PASSWORD");
         command
     }

@@ -27,6 +27,7 @@ const NEXT: &str = r#"
 Try next:
   tine sql "SELECT name, count(*), format_duration(max(dur)) AS worst FROM intervals GROUP BY name"
   tine plot timeseries "SELECT * FROM samples WHERE name = 'Allocated Memory'" -o memory.png
+  tine report metronome -o metronome.html
   tine ingest your-trace.json
   tine sql      # a prompt
   tine serve    # for psql, notebooks and BI tools"#;

@@ -1,6 +1,6 @@
 //! `tine export`: writes a feed, or a window of it, for other viewers.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
@@ -38,19 +38,7 @@ impl Export {
             let problem = format!("{} would hold Chrome's JSON", self.output.display());
             return Err(Failure::usage(problem, "end its name in .json or .json.gz"));
         }
-        // A file may well have the name of the feed that was made from it, but not with an extension.
-        let path = Path::new(&self.feed);
-        let is_file = path.is_file() && sources::has_known_extension(path);
-        let traces = Vec::from_iter(is_file.then(|| PathBuf::from(&self.feed)));
-        if let Some(file) = sources::find(&traces)?.pop() {
-            if self.output.canonicalize().ok() == Some(file.path.canonicalize()?) {
-                return Err(Failure::usage(
-                    "the export would overwrite its own trace",
-                    "give -o another file",
-                ));
-            }
-            self.feed = file.feed;
-        }
+        let traces = sources::feed_or_trace(&mut self.feed, &self.output)?;
         let engine = global.engine(&traces, false).await?;
         let window = [self.from, self.to];
         if is_stdin(&self.output) {

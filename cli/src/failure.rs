@@ -3,10 +3,9 @@
 use std::io;
 use std::process::ExitCode;
 
+use tine_engine::output::printable;
 use tine_engine::{Error, ErrorKind};
 use unicode_width::UnicodeWidthStr;
-
-use crate::table::printable;
 
 pub type Result<T, E = Failure> = std::result::Result<T, E>;
 
@@ -16,6 +15,8 @@ pub enum Failure {
     Error(Error, String),
     /// The errors were printed as they happened.
     Reported,
+    /// Likewise, but they were only assertions that failed.
+    AssertionsFailed,
     Interrupted,
 }
 
@@ -68,10 +69,14 @@ impl Failure {
                     eprintln!("{}", printable(line));
                 }
             }
-            Self::Reported => {}
+            Self::Reported | Self::AssertionsFailed => {}
             Self::Interrupted => eprintln!("error: interrupted"),
         }
-        ExitCode::from(2)
+        ExitCode::from(match self {
+            Self::AssertionsFailed => 1,
+            Self::Error(error, _) if error.kind == ErrorKind::AssertionFailed => 1,
+            _ => 2,
+        })
     }
 }
 

@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use indicatif::{HumanCount, ProgressBar, ProgressFinish, ProgressStyle};
 use itertools::Itertools;
+use tine_engine::output::printable;
 use tine_engine::{Engine, Error, ErrorKind, IngestRequest, Ingested, Landing};
 use tine_ingest::{Decimal, Encoding, Format, Options, Progress, Source, TableOptions, Unit};
 use tine_schema::{Table, format_duration};
@@ -13,7 +14,6 @@ use tine_schema::{Table, format_duration};
 use crate::Global;
 use crate::failure::{Failure, Result};
 use crate::sources::{self, SourceFile, is_stdin};
-use crate::table::printable;
 
 #[derive(clap::Args, Default)]
 pub struct Ingest {

@@ -10,6 +10,7 @@ use tine_server::{Options, Passfile, Passwords, Server, Tls};
 
 use crate::Global;
 use crate::failure::{Failure, Result};
+use crate::schedules::Schedules;
 
 #[derive(clap::Args)]
 #[command(
@@ -36,6 +37,8 @@ pub struct Serve {
     /// The most clients at once
     #[arg(long, value_name = "N", default_value = "100")]
     max_connections: NonZeroUsize,
+    #[command(flatten)]
+    schedules: Schedules,
 }
 
 fn address(text: &str) -> Result<SocketAddr, String> {
@@ -54,6 +57,13 @@ fn address(text: &str) -> Result<SocketAddr, String> {
 impl Serve {
     pub async fn run(self, global: &Global) -> Result<()> {
         let engine = crate::interruptible(global.engine(&self.traces, true)).await?;
+        let scheduler = self.schedules.scheduler(&engine)?;
+        if self.schedules.once {
+            return self
+                .schedules
+                .run(scheduler, &global.store, stop_signal()?(1))
+                .await;
+        }
         let (passwords, passfile) = passwords(self.pg.port())?;
         let options = Options {
             address: self.pg,
@@ -66,7 +76,7 @@ impl Serve {
             max_connections: self.max_connections.get(),
         };
         let server = Server::bind(engine, options)?;
-        let (stop, hurry) = (stop_signal()?, stop_signal()?);
+        let (stop, pause, hurry) = (stop_signal()?, stop_signal()?, stop_signal()?);
         let encryption = if server.is_encrypted() {
             "with"
         } else {
@@ -82,8 +92,13 @@ impl Serve {
         );
         // Whoever started the server may have stopped reading.
         let _ = writeln!(std::io::stdout(), "psql '{}'", server.url(passfile.path()));
+        let serving = async { Ok(server.run(stop(1)).await?) };
+        let both = futures::future::try_join(
+            serving,
+            self.schedules.run(scheduler, &global.store, pause(1)),
+        );
         tokio::select! {
-            stopped = server.run(stop(1)) => Ok(stopped?),
+            stopped = both => stopped.map(drop),
             () = hurry(2) => Err(Failure::Interrupted),
         }
     }

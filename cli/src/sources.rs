@@ -8,7 +8,7 @@ use itertools::Itertools;
 use tine_engine::Error;
 use tine_ingest::EXTENSIONS;
 
-use crate::failure::Result;
+use crate::failure::{Failure, Result};
 
 pub struct SourceFile {
     /// `-` is standard input.
@@ -74,7 +74,24 @@ fn list_folder(folder: &Path, files: &mut Vec<(PathBuf, bool)>) -> Result<()> {
     Ok(())
 }
 
-pub fn has_known_extension(path: &Path) -> bool {
+/// If `feed` names a trace file, returns that and changes `feed` to the name that it will get.
+pub fn feed_or_trace(feed: &mut String, output: &Path) -> Result<Vec<PathBuf>> {
+    // A file may well have the name of the feed that was made from it, but not with an extension.
+    let path = PathBuf::from(&feed);
+    let traces = Vec::from_iter((path.is_file() && has_known_extension(&path)).then_some(path));
+    if let Some(file) = find(&traces)?.pop() {
+        if output.canonicalize().ok() == Some(file.path.canonicalize()?) {
+            return Err(Failure::usage(
+                "the output would overwrite its own trace",
+                "give -o another file",
+            ));
+        }
+        *feed = file.feed;
+    }
+    Ok(traces)
+}
+
+fn has_known_extension(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     without_extensions(&name) != name
 }

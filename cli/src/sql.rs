@@ -1,17 +1,17 @@
 //! `tine sql`: runs statements from an argument, a file, standard input or a prompt.
 
-use std::fs::File;
-use std::io::{self, BufWriter, IsTerminal, Read, Write};
+use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
 use clap::ValueEnum;
-use encoding_rs_io::DecodeReaderBytesBuilder;
 use tine_engine::output::{RowFormat, write_file, write_rows};
-use tine_engine::{Access, Command, Error, ErrorKind, Outcome, Session, Statement, parse};
+use tine_engine::{
+    Access, Command, Error, ErrorKind, Outcome, Session, Statement, parse, read_text,
+    read_text_file,
+};
 
 use crate::failure::{Failure, Result};
-use crate::sources::{cannot_read, is_stdin};
-use crate::table::write_table;
+use crate::sources::is_stdin;
 use crate::{Global, interruptible, prompt};
 
 #[derive(clap::Args)]
@@ -48,8 +48,9 @@ enum Format {
 /// Runs statements and prints what they give.
 pub struct Runner {
     pub session: Session,
-    /// `None` is the aligned table.
-    format: Option<RowFormat>,
+    format: RowFormat,
+    /// Whether the output already holds a result.
+    printed: bool,
 }
 
 impl Sql {
@@ -101,69 +102,80 @@ impl Sql {
         if let Some(RowFormat::Csv(csv)) = &mut format {
             csv.raw = self.raw;
         }
-        Runner { session, format }
+        Runner::new(session, format.unwrap_or(RowFormat::Table))
     }
 }
 
-fn read_script(path: &Path, traces: &[PathBuf]) -> Result<String> {
-    let bytes: Box<dyn Read> = match is_stdin(path) {
-        true if traces.iter().any(|trace| is_stdin(trace)) => {
-            return Err(Failure::usage(
-                "standard input cannot hold both the SQL and a trace",
-                "give the SQL as an argument",
-            ));
-        }
-        true => Box::new(io::stdin()),
-        false => Box::new(File::open(path).map_err(|error| cannot_read(path, error))?),
-    };
-    let text = io::read_to_string(DecodeReaderBytesBuilder::new().strip_bom(true).build(bytes));
-    Ok(text.map_err(|error| cannot_read(path, error).with_help("save it as UTF-8"))?)
+pub fn read_script(path: &Path, traces: &[PathBuf]) -> Result<String> {
+    match is_stdin(path) {
+        true if traces.iter().any(|trace| is_stdin(trace)) => Err(Failure::usage(
+            "standard input cannot hold both the SQL and a trace",
+            "give the SQL as an argument",
+        )),
+        true => Ok(read_text(io::stdin(), path)?),
+        false => Ok(read_text_file(path)?),
+    }
 }
 
 impl Runner {
+    pub fn new(session: Session, format: RowFormat) -> Self {
+        Self {
+            session,
+            format,
+            printed: false,
+        }
+    }
+
     /// Stops at the first error.
     pub async fn run(
         &mut self,
         statements: &[Statement],
         out: &mut (dyn Write + Send),
     ) -> Result<(), Error> {
-        let mut printed = false;
+        self.printed = false;
         for statement in statements {
-            match (
-                self.session.execute(statement, Vec::new()).await?,
-                &statement.command,
-            ) {
-                (Outcome::CopyRows(rows), Command::Copy(copy)) => {
-                    write_rows(&RowFormat::for_copy(copy)?, rows, out).await?;
-                }
-                (Outcome::Rows(rows) | Outcome::CopyRows(rows), _) => {
-                    match (&self.format, std::mem::replace(&mut printed, true)) {
-                        (Some(RowFormat::Parquet | RowFormat::Arrow), true) => {
-                            return Err(Error::new(
-                                ErrorKind::InvalidQuery,
-                                "this format holds only one result",
-                            )
-                            .with_help("write each with COPY (…) TO 'file'"));
-                        }
-                        (Some(format), _) => write_rows(format, rows, out).await?,
-                        (None, follows) => {
-                            out.write_all(if follows { b"\n" } else { b"" })?;
-                            write_table(rows, out).await?
-                        }
-                    };
-                }
-                (Outcome::CopyBytes(bytes), _) => out.write_all(&bytes)?,
-                (Outcome::CopyIn(_), _) => {
-                    return Err(Error::new(
-                        ErrorKind::Unsupported,
-                        "COPY FROM STDIN needs a client such as psql",
-                    )
-                    .with_help("start tine serve"));
-                }
-                (Outcome::Done(tag), _) => eprintln!("{tag}"),
+            match self.session.execute(statement, Vec::new()).await? {
+                Outcome::Done(tag) => eprintln!("{tag}"),
+                outcome => self.print(statement, outcome, out).await?,
             }
-            out.flush()?;
         }
         Ok(())
+    }
+
+    pub async fn print(
+        &mut self,
+        statement: &Statement,
+        outcome: Outcome,
+        out: &mut (dyn Write + Send),
+    ) -> Result<(), Error> {
+        match (outcome, &statement.command) {
+            (Outcome::CopyRows(rows), Command::Copy(copy)) => {
+                write_rows(&RowFormat::for_copy(copy)?, rows, out).await?;
+            }
+            (Outcome::Rows(rows) | Outcome::CopyRows(rows), _) => {
+                match (&self.format, std::mem::replace(&mut self.printed, true)) {
+                    (RowFormat::Parquet | RowFormat::Arrow, true) => {
+                        return Err(Error::new(
+                            ErrorKind::InvalidQuery,
+                            "this format holds only one result",
+                        )
+                        .with_help("write each with COPY (…) TO 'file'"));
+                    }
+                    (RowFormat::Table, true) => out.write_all(b"\n")?,
+                    _ => {}
+                }
+                write_rows(&self.format, rows, out).await?;
+            }
+            (Outcome::CopyBytes(bytes), _) => out.write_all(&bytes)?,
+            (Outcome::CopyIn(_), _) => {
+                return Err(Error::new(
+                    ErrorKind::Unsupported,
+                    "COPY FROM STDIN needs a client such as psql",
+                )
+                .with_help("start tine serve"));
+            }
+            (Outcome::Done(_), _) => {}
+        }
+        Ok(out.flush()?)
     }
 }

@@ -11,11 +11,13 @@ use parking_lot::Mutex;
 use tine_schema::Table;
 use tine_store::{FeedEntry, Manifest, Snapshot, Store, View};
 
-use crate::Result;
 use crate::error::in_feed;
 use crate::metadata::{Metadata, MetadataTable};
+use crate::packs::Packs;
 use crate::scan::TraceTable;
-use crate::temporary::TemporaryTable;
+use crate::sql::Function;
+use crate::tables::{StoredRows, TemporaryTable};
+use crate::{Result, schedule};
 
 pub(crate) const DATABASE: &str = "tine";
 pub(crate) const SCHEMA: &str = "public";
@@ -54,7 +56,7 @@ impl Reading {
     }
 }
 
-/// What lasts only as long as the session. It hides a stored view of the same name.
+/// What lasts only as long as the session. It hides what is stored under the same name.
 #[derive(Clone, Debug)]
 pub(crate) enum Temporary {
     View(Arc<View>),
@@ -65,18 +67,22 @@ pub(crate) enum Temporary {
 pub(crate) struct Catalog {
     pub reading: Arc<Reading>,
     pub temporary: Mutex<BTreeMap<String, Temporary>>,
+    pub temporary_functions: Mutex<BTreeMap<String, Arc<Function>>>,
+    pub packs: Arc<Packs>,
     /// The views that the current statement uses, planned.
     pub planned_views: Mutex<HashMap<String, Arc<dyn TableProvider>>>,
 }
 
 impl Catalog {
-    pub fn new(store: Arc<Store>) -> Self {
+    pub fn new(store: Arc<Store>, packs: Arc<Packs>) -> Self {
         Self {
             reading: Arc::new(Reading {
                 store,
                 snapshot: Mutex::default(),
             }),
             temporary: Mutex::default(),
+            temporary_functions: Mutex::default(),
+            packs,
             planned_views: Mutex::default(),
         }
     }
@@ -85,6 +91,8 @@ impl Catalog {
         let reading = Arc::clone(&self.reading);
         if let Some(table) = Table::ALL.into_iter().find(|table| table.name() == name) {
             return Some(Arc::new(TraceTable { table, reading }));
+        } else if let Some(table) = schedule::table(name, &reading) {
+            return Some(table);
         }
         let table = Metadata::ALL
             .into_iter()
@@ -118,9 +126,11 @@ impl SchemaProvider for Catalog {
         let built_in = Table::ALL
             .map(Table::name)
             .into_iter()
-            .chain(Metadata::ALL.map(Metadata::name));
+            .chain(Metadata::ALL.map(Metadata::name))
+            .chain(schedule::TABLES);
         let mut names: Vec<_> = built_in.map(str::to_owned).collect();
         names.extend(self.reading.snapshot().views.keys().cloned());
+        names.extend(self.reading.snapshot().tables.keys().cloned());
         names.extend(self.temporary.lock().keys().cloned());
         names.sort();
         names.dedup();
@@ -134,6 +144,12 @@ impl SchemaProvider for Catalog {
         let table = self
             .built_in(name)
             .or_else(|| Some(self.temporary_table(name)?.provider()));
+        if table.is_none()
+            && self.view(name).is_none()
+            && let Some(stored) = self.reading.snapshot().tables.get(name)
+        {
+            return Ok(Some(Arc::new(StoredRows::of(&self.reading.store, stored)?)));
+        }
         Ok(table.or_else(|| self.planned_views.lock().get(name).cloned()))
     }
 
@@ -148,5 +164,6 @@ impl SchemaProvider for Catalog {
         self.built_in(name).is_some()
             || self.temporary_table(name).is_some()
             || self.view(name).is_some()
+            || self.reading.snapshot().tables.contains_key(name)
     }
 }

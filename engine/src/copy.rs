@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::path::Path;
 
-use tine_figures::Scene;
+use tine_figures::{Format, Scene};
 
 use crate::output::{RowFormat, write_file, write_rows};
 use crate::planning::{Planning, query_statement};
@@ -11,56 +11,60 @@ use crate::{Copy, CopyTarget, Error, ErrorKind, Outcome, Result};
 
 impl Planning {
     pub async fn copy(&self, copy: &Copy) -> Result<Outcome> {
-        if !copy.figures.is_empty() {
-            return self.copy_figure(copy).await;
-        }
-        let plan = self.plan_read(query_statement(copy.query.clone())).await?;
-        match &copy.target {
-            CopyTarget::FromStdin { table } => {
-                self.writable_table(table)?;
-                Ok(Outcome::CopyIn(self.columns(plan)?))
+        let plan = || self.plan_read(query_statement(copy.query.clone()));
+        Ok(match (&copy.target, copy.figures.is_empty()) {
+            (CopyTarget::ToFile(path), _) => Outcome::Done(format!(
+                "COPY {}",
+                self.copy_to_file(copy, Path::new(path)).await?
+            )),
+            (CopyTarget::ToStdout, true) => Outcome::CopyRows(self.run(plan().await?).await?),
+            (CopyTarget::ToStdout, false) => {
+                Outcome::CopyBytes(self.render(copy, figure_format(copy)?).await?)
             }
-            CopyTarget::ToStdout => Ok(Outcome::CopyRows(self.run(plan).await?)),
-            CopyTarget::ToFile(path) => {
-                let format = RowFormat::for_copy(copy)?;
-                let rows = self.run(plan).await?;
-                let count = write_file(Path::new(path), async |file| {
-                    write_rows(&format, rows, file).await
-                })
-                .await?;
-                Ok(Outcome::Done(format!("COPY {count}")))
+            (CopyTarget::FromStdin { table }, true) => {
+                self.check_writable(table)?;
+                Outcome::CopyIn(self.columns(plan().await?)?)
             }
-        }
+            (CopyTarget::FromStdin { .. }, false) => {
+                return Err(Error::new(
+                    ErrorKind::Syntax,
+                    "a figure cannot be copied in",
+                ));
+            }
+        })
     }
 
-    async fn copy_figure(&self, copy: &Copy) -> Result<Outcome> {
-        let name = copy.format_name().unwrap_or_else(|| "svg".into());
-        let format = tine_figures::Format::from_extension(&name).ok_or_else(|| {
-            Error::new(
-                ErrorKind::InvalidQuery,
-                format!("a figure cannot be written as {name}"),
-            )
-            .with_help("use svg, png, pdf or html")
-        })?;
+    /// Returns the number of rows, or 1 for a figure.
+    pub async fn copy_to_file(&self, copy: &Copy, path: &Path) -> Result<u64> {
+        if !copy.figures.is_empty() {
+            let bytes = self.render(copy, figure_format(copy)?).await?;
+            return write_file(path, async |file| Ok(file.write_all(&bytes).map(|()| 1)?)).await;
+        }
+        let plan = self.plan_read(query_statement(copy.query.clone())).await?;
+        let (format, rows) = (RowFormat::for_copy(copy)?, self.run(plan).await?);
+        write_file(path, async |file| write_rows(&format, rows, file).await).await
+    }
+
+    pub async fn render(&self, copy: &Copy, format: Format) -> Result<Vec<u8>> {
         let mut scenes = Vec::new();
         for (figure, query) in &copy.figures {
             let plan = self.plan_read(query_statement(query.clone())).await?;
             scenes.push(figure.draw(self.state.clone(), plan).await?);
         }
         let scene = <[_; 1]>::try_from(scenes).map_or_else(Scene::beside, |[only]| only);
-        let bytes = tokio::task::spawn_blocking(move || scene.render(format)).await??;
-        match &copy.target {
-            CopyTarget::ToFile(path) => {
-                write_file(Path::new(path), async |file| Ok(file.write_all(&bytes)?)).await?;
-                Ok(Outcome::Done("COPY 1".into()))
-            }
-            CopyTarget::ToStdout => Ok(Outcome::CopyBytes(bytes)),
-            CopyTarget::FromStdin { .. } => Err(Error::new(
-                ErrorKind::Syntax,
-                "a figure cannot be copied in",
-            )),
-        }
+        Ok(tokio::task::spawn_blocking(move || scene.render(format)).await??)
     }
+}
+
+fn figure_format(copy: &Copy) -> Result<Format> {
+    let name = copy.format_name().unwrap_or_else(|| "svg".into());
+    Format::from_extension(&name).ok_or_else(|| {
+        Error::new(
+            ErrorKind::InvalidQuery,
+            format!("a figure cannot be written as {name}"),
+        )
+        .with_help("use svg, png, pdf or html")
+    })
 }
 
 impl Copy {

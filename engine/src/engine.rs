@@ -23,6 +23,7 @@ use crate::catalog::{DATABASE, SCHEMA};
 use crate::empty_subquery::EmptySubqueryIsNull;
 use crate::figure::FigurePlanner;
 use crate::numbers::{self, CheckConstantArithmetic, MatchOperands, PostgresTypes};
+use crate::packs::Packs;
 use crate::postgres::{self, SessionZone};
 use crate::scan::{AggregateOnCodes, SkipBlocksBelowTop};
 use crate::window_memory::CountWindowMemory;
@@ -56,9 +57,10 @@ pub struct Engine {
     pub(crate) store: Arc<Store>,
     pub(crate) memory: usize,
     pub(crate) threads: usize,
+    pub(crate) packs: Arc<Packs>,
     runtime: Arc<RuntimeEnv>,
     /// Built on first use, since `ingest` needs none of it.
-    template: OnceLock<SessionState>,
+    template: Arc<OnceLock<SessionState>>,
 }
 
 impl Engine {
@@ -90,7 +92,19 @@ impl Engine {
             memory,
             threads: std::thread::available_parallelism().map_or(1, usize::from),
             runtime: runtime.build_arc()?,
-            template: OnceLock::new(),
+            template: Arc::default(),
+            packs: Arc::default(),
+        }))
+    }
+
+    /// The same engine, over a [staged](Store::staged) store.
+    pub(crate) async fn staged(&self) -> Result<Arc<Self>> {
+        Ok(Arc::new(Self {
+            store: Arc::new(self.store.staged().await?),
+            packs: Arc::clone(&self.packs),
+            runtime: Arc::clone(&self.runtime),
+            template: Arc::clone(&self.template),
+            ..*self
         }))
     }
 

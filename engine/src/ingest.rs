@@ -241,6 +241,11 @@ impl Engine {
     }
 }
 
+/// Nanoseconds since 1970.
+pub(crate) fn now() -> i64 {
+    chrono::Utc::now().timestamp_nanos_opt().unwrap_or(i64::MAX)
+}
+
 /// The values of the column `feed`.
 fn feeds_named(rows: &RecordBatch) -> BTreeSet<String> {
     let column = rows.column_by_name("feed");
@@ -290,7 +295,17 @@ fn decide(
             .filter(|_| !landing.replace),
         written,
     ) {
-        (None, Some(written)) => (written.clone(), false),
+        (None, Some(written)) => {
+            let (arrival, ingested) = (snapshot.version + 1, Some(now()));
+            (
+                FeedEntry {
+                    arrival,
+                    ingested,
+                    ..written.clone()
+                },
+                false,
+            )
+        }
         (Some(old), _) if old.content_hash == content_hash => (FeedEntry::clone(old), true),
         _ => {
             let message = format!(

@@ -16,29 +16,37 @@
 //! # Ok::<_, Box<dyn std::error::Error>>(())
 //! ```
 
+mod assert;
 mod catalog;
 mod copy;
+mod dependencies;
 mod empty_subquery;
 mod engine;
 mod error;
 mod export;
 mod feeds;
 mod figure;
+mod functions;
 mod ingest;
 mod listing;
 mod metadata;
 mod numbers;
 pub mod output;
+mod packs;
 mod planning;
 pub mod postgres;
+mod report;
 mod scan;
+mod schedule;
+mod score;
 mod session;
 mod sql;
-mod temporary;
+mod tables;
 mod typed_events;
 mod vectorised;
 mod views;
 mod window_memory;
+mod writes;
 
 pub use datafusion::execution::SendableRecordBatchStream as RowStream;
 pub use engine::{Config, Engine, runtime};
@@ -47,10 +55,13 @@ pub use export::Moment;
 pub use figure::Figure;
 pub use ingest::{IngestRequest, Ingested, Landing};
 pub use listing::{FunctionDoc, Relation};
+pub use report::Report;
+pub use schedule::{Clock, Run, Scheduler};
+pub use score::{Folders, Score, Step, Verdict, read_text, read_text_file};
 pub use session::{Access, Description, Outcome, Session, Temporaries};
 pub use sql::{
-    Command, Copy, CopyTarget, FeedChange, Grammar, Lexed, Statement, array_items, check_length,
-    constant_text, identifier, implied_name, is_complete, parse, parse_lexed, split, template,
-    words,
+    Command, Copy, CopyTarget, FeedChange, Grammar, Lexed, Statement, Value, Variables,
+    array_items, check_length, constant_text, identifier, implied_name, is_complete, parse,
+    parse_lexed, split, template, words,
 };
 pub use tine_udfs::{FilterDoc, FilterKind, catalog as filters};

@@ -38,6 +38,8 @@ fn description(table: &str) -> Option<&'static str> {
         "feedlets" => "The threads, processors and tracks of each feed",
         "event_types" => "The kinds of event that each feed declares",
         "anomalies" => "What was odd in each source, and how often",
+        "schedules" => "What runs by the clock or on each new feed",
+        "schedule_runs" => "Each run of a schedule, and how it ended",
         _ => return None,
     })
 }
@@ -62,7 +64,11 @@ impl Session {
 
     /// As of the session's last statement.
     pub fn functions(&self) -> Vec<FunctionDoc> {
-        Vec::new()
+        let names = self.catalog.function_names();
+        let functions = names
+            .iter()
+            .filter_map(|name| self.catalog.function(name).ok()?);
+        functions.map(|function| function.doc()).collect()
     }
 
     /// The names of tables, columns, functions and feeds, for completion.

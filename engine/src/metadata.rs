@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, BooleanArray, Int64Array, RecordBatch, StringViewArray};
+use arrow::array::{
+    ArrayRef, BooleanArray, Int64Array, RecordBatch, StringViewArray, TimestampNanosecondArray,
+};
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
@@ -28,7 +30,11 @@ pub(crate) enum Metadata {
 
 type Column = (&'static str, ArrayRef, bool);
 
-fn text<R, T: AsRef<str>>(name: &'static str, rows: &[R], value: impl Fn(&R) -> T) -> Column {
+pub(crate) fn text<R, T: AsRef<str>>(
+    name: &'static str,
+    rows: &[R],
+    value: impl Fn(&R) -> T,
+) -> Column {
     (
         name,
         Arc::new(StringViewArray::from_iter_values(rows.iter().map(value))),
@@ -36,7 +42,7 @@ fn text<R, T: AsRef<str>>(name: &'static str, rows: &[R], value: impl Fn(&R) -> 
     )
 }
 
-fn optional_text<R, T: AsRef<str>>(
+pub(crate) fn optional_text<R, T: AsRef<str>>(
     name: &'static str,
     rows: &[R],
     value: impl Fn(&R) -> Option<T>,
@@ -48,12 +54,26 @@ fn optional_text<R, T: AsRef<str>>(
     )
 }
 
-fn bigint<R>(name: &'static str, rows: &[R], value: impl Fn(&R) -> Option<i64>) -> Column {
+pub(crate) fn bigint<R>(
+    name: &'static str,
+    rows: &[R],
+    value: impl Fn(&R) -> Option<i64>,
+) -> Column {
     (
         name,
         Arc::new(rows.iter().map(value).collect::<Int64Array>()),
         true,
     )
+}
+
+pub(crate) fn time<R>(name: &'static str, rows: &[R], value: impl Fn(&R) -> Option<i64>) -> Column {
+    let times: TimestampNanosecondArray = rows.iter().map(value).collect();
+    (name, Arc::new(times.with_timezone("UTC")), true)
+}
+
+pub(crate) fn batch(columns: Vec<Column>) -> RecordBatch {
+    RecordBatch::try_from_iter_with_nullable(columns)
+        .expect("every column has a value for each row")
 }
 
 fn json(value: &impl serde::Serialize) -> String {
@@ -125,6 +145,7 @@ impl Metadata {
                     }),
                     optional_text("clock", rows, |row| row.0.clock.as_ref()),
                     bigint("clock_offset", rows, |row| Some(row.0.clock_offset)),
+                    time("ingested", rows, |row| row.0.ingested),
                 ]
             }
             Self::Feedlets => {
@@ -159,8 +180,7 @@ impl Metadata {
                 ]
             }
         };
-        RecordBatch::try_from_iter_with_nullable(columns)
-            .expect("every column has a value for each row")
+        batch(columns)
     }
 }
 

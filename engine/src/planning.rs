@@ -16,8 +16,9 @@ use futures::StreamExt;
 use futures::future::BoxFuture;
 
 use crate::catalog::{Catalog, DATABASE, SCHEMA};
+use crate::functions::expand_calls;
 use crate::sql::{self, visible_name};
-use crate::{Error, ErrorKind, Result, figure};
+use crate::{Error, ErrorKind, Result};
 
 /// Plans one statement against one snapshot.
 pub(crate) struct Planning {
@@ -85,15 +86,31 @@ impl Planning {
                     .with_help("load files with tine ingest"),
             );
         };
-        for feed in tine_udfs::named_feeds(statement) {
+        let of_packs = expand_calls(&self.catalog, statement)?.feeds;
+        for feed in tine_udfs::named_feeds(statement)
+            .into_iter()
+            .chain(of_packs)
+        {
             crate::feeds::find(&self.catalog.reading.snapshot(), &feed)?;
         }
-        figure::expand_queries(statement)?;
         self.expand_typed_events(statement).await?;
         sql::rewrite(statement, outermost)
     }
 
     fn with_suggestion(&self, error: Error) -> Error {
+        if let Some(rest) = error.message.strip_prefix("table function '")
+            && let Some(name) = rest.strip_suffix("' not found")
+        {
+            let stored = self.catalog.function_names();
+            let filters = tine_udfs::catalog().iter().map(|filter| filter.name);
+            let known = stored.iter().map(String::as_str).chain(filters);
+            if known.clone().any(|known| known == name) {
+                let message = format!("{name} cannot be called with LATERAL");
+                return Error::new(ErrorKind::Unsupported, message)
+                    .with_help("give it a table of all the rows, or call it once for each");
+            }
+            return Error::unknown(error.kind, "table function", name, known);
+        }
         let name = error
             .message
             .strip_prefix("table 'tine.public.")

@@ -5,20 +5,28 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, SchemaRef};
 use datafusion::catalog::{CatalogProvider, MemoryCatalogProvider, MemoryCatalogProviderList};
-use datafusion::common::ScalarValue;
+use datafusion::common::{ScalarValue, exec_err};
 use datafusion::execution::{FunctionRegistry, SendableRecordBatchStream, SessionState};
 use datafusion::logical_expr::dml::InsertOp;
 use datafusion::logical_expr::{DdlStatement, LogicalPlan, WriteOp};
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::prelude::SessionContext;
 use datafusion::sql::parser::{ResetStatement, Statement as DfStatement};
-use datafusion::sql::sqlparser::ast::{self, ObjectType, Set};
+use datafusion::sql::sqlparser::ast::{self, Set};
+use futures::StreamExt;
 use itertools::Itertools;
 use tine_figures::Scene;
 
+use crate::assert::{self, Checking};
 use crate::catalog::{Catalog, DATABASE, SCHEMA, Temporary};
+use crate::dependencies::Dropping;
+use crate::functions::cast_parameters;
 use crate::planning::{Planning, query_statement};
-use crate::sql::{bare_name, constant_text, parse_query};
-use crate::{Command, Copy, Engine, Error, ErrorKind, Figure, Landing, Result, Statement, feeds};
+use crate::sql::{Function, bare_name, constant_text, parse_query};
+use crate::{
+    Command, Copy, CopyTarget, Engine, Error, ErrorKind, Figure, Folders, Landing, Result,
+    Statement, feeds,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Access {
@@ -49,12 +57,12 @@ pub struct Description {
     pub columns: Option<SchemaRef>,
 }
 
-/// A session's temporary tables and views at one moment.
+/// A session's temporary tables, views and functions at one moment.
 #[derive(Clone, Default)]
-pub struct Temporaries(BTreeMap<String, Temporary>);
+pub struct Temporaries(BTreeMap<String, Temporary>, BTreeMap<String, Arc<Function>>);
 
 pub struct Session {
-    engine: Arc<Engine>,
+    pub(crate) engine: Arc<Engine>,
     context: SessionContext,
     pub(crate) catalog: Arc<Catalog>,
     access: Access,
@@ -64,7 +72,10 @@ pub struct Session {
 impl Session {
     pub(crate) fn new(engine: Arc<Engine>, template: &SessionState, access: Access) -> Self {
         let context = SessionContext::new_with_state(template.clone());
-        let catalog = Arc::new(Catalog::new(Arc::clone(&engine.store)));
+        let catalog = Arc::new(Catalog::new(
+            Arc::clone(&engine.store),
+            Arc::clone(&engine.packs),
+        ));
         let database = MemoryCatalogProvider::new();
         database
             .register_schema(SCHEMA, Arc::clone(&catalog) as _)
@@ -121,6 +132,7 @@ impl Session {
                 sql.clone()
             }
             Command::CreateFeed { query, .. } => query_statement(query.clone()),
+            Command::Assert(assertion) => query_statement(assertion.query()),
             _ => {
                 return Ok(Description {
                     parameters: known.to_vec(),
@@ -130,7 +142,7 @@ impl Session {
         };
         let planning = self.planning().await?;
         let plan = planning.plan(planned).await?;
-        let mut parameters = known.to_vec();
+        let (mut parameters, mut casts) = (known.to_vec(), cast_parameters(&plan)?);
         for (name, inferred) in plan.get_parameter_types()? {
             let index = name[1..]
                 .parse::<u16>()
@@ -140,7 +152,10 @@ impl Session {
                 Error::new(ErrorKind::Syntax, format!("there is no parameter {name}"))
             })?);
             parameters.resize(parameters.len().max(index + 1), None);
-            parameters[index] = parameters[index].take().or(inferred);
+            parameters[index] = parameters[index]
+                .take()
+                .or(inferred)
+                .or(casts.remove(&name));
         }
         let stand_ins = parameters
             .iter()
@@ -203,9 +218,15 @@ impl Session {
                     replace: *replace,
                     ..Landing::default()
                 };
-                self.engine
-                    .create_feed(landing, planning.run(plan).await?)
-                    .await?;
+                // Another thread reads the rows, and must stop if this statement is dropped.
+                let (wanted, rows) = (Arc::new(()), planning.run(plan).await?);
+                let (schema, watch) = (rows.schema(), Arc::downgrade(&wanted));
+                let rows = rows.map(move |batch| match watch.strong_count() {
+                    0 => exec_err!("the feed is no longer wanted"),
+                    _ => batch,
+                });
+                let rows = RecordBatchStreamAdapter::new(schema, rows);
+                self.engine.create_feed(landing, Box::pin(rows)).await?;
                 "CREATE FEED".into()
             }
             Command::AlterFeed { name, change } => {
@@ -220,6 +241,50 @@ impl Session {
                     .await?;
                 "DROP FEED".into()
             }
+            Command::CreateFunction {
+                function,
+                temporary,
+                if_exists,
+            } => {
+                planning
+                    .create_function(function, *temporary, *if_exists)
+                    .await?;
+                "CREATE FUNCTION".into()
+            }
+            Command::Assert(assertion) => {
+                let folders = &Folders {
+                    inputs: (self.access == Access::Local).then(Default::default),
+                    unconfined: true,
+                    ..Folders::default()
+                };
+                let checking = Checking {
+                    planning: &planning,
+                    parameters,
+                    folders,
+                };
+                match &checking.findings(assertion).await?[..] {
+                    [] => "ASSERT".into(),
+                    findings => return Err(assert::failure(&assertion.message, findings)),
+                }
+            }
+            Command::Let { .. } => {
+                return Err(
+                    Error::new(ErrorKind::Unsupported, "only a score has variables")
+                        .with_help("run the script with tine run"),
+                );
+            }
+            Command::Schedule { .. } if store.is_staged() => {
+                return Err(Error::new(
+                    ErrorKind::Unsupported,
+                    "a schedule cannot change schedules",
+                ));
+            }
+            Command::Schedule { name, change } => {
+                store
+                    .commit(|snapshot| change.apply(name, snapshot))
+                    .await?;
+                change.tag().into()
+            }
         };
         Ok(Outcome::Done(tag))
     }
@@ -230,7 +295,11 @@ impl Session {
         statement: &ast::Statement,
         parameters: Vec<ScalarValue>,
     ) -> Result<String> {
-        let mut statement = statement.clone();
+        if let Some(dropping) = Dropping::of(statement).transpose()? {
+            let tag = dropping.tag;
+            return planning.drop(dropping).await.map(|()| tag.into());
+        }
+        let (mut statement, mut temporary) = (statement.clone(), false);
         match &mut statement {
             ast::Statement::Set(Set::SingleAssignment {
                 variable, values, ..
@@ -248,27 +317,10 @@ impl Session {
                 self.set("timezone", constant_text(value).as_deref())?;
                 return Ok("SET".into());
             }
-            ast::Statement::Drop {
-                object_type: kind @ (ObjectType::View | ObjectType::Table),
-                if_exists,
-                names,
-                cascade,
-                ..
-            } => {
-                let names: Vec<_> = names.iter().map(bare_name).try_collect()?;
-                match kind {
-                    ObjectType::View => planning.drop_views(&names, *if_exists, *cascade).await?,
-                    _ => planning.drop_tables(&names, *if_exists)?,
-                }
-                return Ok(format!("DROP {kind}"));
+            ast::Statement::CreateTable(table) => {
+                bare_name(&table.name)?;
+                temporary = std::mem::take(&mut table.temporary);
             }
-            ast::Statement::CreateTable(table) if !table.temporary => {
-                return Err(
-                    Error::new(ErrorKind::Unsupported, "the store does not keep tables")
-                        .with_help("use CREATE VIEW, CREATE FEED … AS or CREATE TEMP TABLE"),
-                );
-            }
-            ast::Statement::CreateTable(table) => table.temporary = false,
             ast::Statement::Insert(_) => {}
             other => return Err(unsupported(&other.to_string())),
         }
@@ -279,7 +331,7 @@ impl Session {
             parameters,
         )? {
             LogicalPlan::Ddl(DdlStatement::CreateMemoryTable(create)) => {
-                Ok(match planning.create_table(create).await? {
+                Ok(match planning.create_table(create, temporary).await? {
                     0 => "CREATE TABLE".into(),
                     rows => format!("SELECT {rows}"),
                 })
@@ -296,7 +348,7 @@ impl Session {
     }
 
     async fn copy(&self, planning: &Planning, copy: &Copy) -> Result<Outcome> {
-        if self.access != Access::Local && matches!(copy.target, crate::CopyTarget::ToFile(_)) {
+        if self.access != Access::Local && matches!(copy.target, CopyTarget::ToFile(_)) {
             return Err(Error::new(
                 ErrorKind::Denied,
                 "SQL from the network cannot write the server's files",
@@ -306,7 +358,7 @@ impl Session {
         planning.copy(copy).await
     }
 
-    /// Adds rows to a temporary table, all or none. Columns that they lack are NULL.
+    /// Adds rows to a table, all or none. Columns that they lack are NULL.
     pub async fn insert(&mut self, table: &str, rows: SendableRecordBatchStream) -> Result<u64> {
         self.planning().await?.insert(table, rows).await
     }
@@ -375,23 +427,14 @@ impl Session {
         Ok(())
     }
 
-    /// Whether the statement would change the store, as opposed to reading it or changing the
-    /// session.
-    pub fn writes_store(&self, statement: &Statement) -> bool {
-        match statement.standard() {
-            Some(ast::Statement::Drop { names, .. }) => !names.iter().all(|name| {
-                bare_name(name).is_ok_and(|name| self.catalog.temporary.lock().contains_key(&name))
-            }),
-            _ => statement.writes_store(),
-        }
-    }
-
     pub fn temporaries(&self) -> Temporaries {
-        Temporaries(self.catalog.temporary.lock().clone())
+        let functions = self.catalog.temporary_functions.lock().clone();
+        Temporaries(self.catalog.temporary.lock().clone(), functions)
     }
 
     pub fn restore_temporaries(&self, saved: Temporaries) {
         *self.catalog.temporary.lock() = saved.0;
+        *self.catalog.temporary_functions.lock() = saved.1;
     }
 }
 
@@ -415,7 +458,7 @@ fn gives_rows(statement: &DfStatement) -> bool {
     }
 }
 
-fn bind(plan: LogicalPlan, parameters: Vec<ScalarValue>) -> Result<LogicalPlan> {
+pub(crate) fn bind(plan: LogicalPlan, parameters: Vec<ScalarValue>) -> Result<LogicalPlan> {
     Ok(if parameters.is_empty() {
         plan
     } else {

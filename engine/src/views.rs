@@ -1,6 +1,5 @@
 //! Views: named queries, kept as their text in the store or the session and planned on each use.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use datafusion::catalog::SchemaProvider;
@@ -10,9 +9,9 @@ use datafusion::sql::sqlparser::ast::CreateView;
 use itertools::Itertools;
 use tine_store::{Change, Snapshot, View};
 
-use crate::catalog::{DATABASE, SCHEMA, Temporary};
+use crate::catalog::Temporary;
 use crate::planning::{Planning, query_statement};
-use crate::sql::{bare_name, identifier, parse_query, visible_name};
+use crate::sql::{IfExists, bare_name, identifier, parse_query, visible_name};
 use crate::{Error, ErrorKind, Result};
 
 const MOST_NESTED: usize = 64;
@@ -102,28 +101,13 @@ impl Planning {
         Ok(LogicalPlanBuilder::new(plan).project(renamed)?.build()?)
     }
 
-    /// The tables and views that a view names.
-    async fn references(&self, view: &View) -> Result<Vec<String>> {
-        let mut statement = query_statement(parse_query(&view.sql)?);
-        self.prepare(&mut statement, false).await?;
-        let tables = self
-            .state
-            .resolve_table_references(&statement)?
-            .into_iter()
-            .map(|table| table.resolve(DATABASE, SCHEMA));
-        Ok(tables
-            .filter(|table| *table.schema == *SCHEMA)
-            .map(|table| table.table.to_string())
-            .collect())
-    }
-
     pub async fn create_view(&self, statement: &CreateView, sql: &str) -> Result<()> {
         if statement.materialized {
             return Err(Error::new(
                 ErrorKind::Unsupported,
                 "materialized views are not supported",
             )
-            .with_help("keep a stream's rows with CREATE FEED … AS"));
+            .with_help("keep the rows with CREATE TABLE … AS or CREATE FEED … AS"));
         }
         let view = Arc::new(View {
             name: bare_name(&statement.name)?,
@@ -150,12 +134,8 @@ impl Planning {
             ));
         }
         self.state.optimize(&plan)?;
-        let should_write =
-            |exists: bool| match (exists, statement.or_replace, statement.if_not_exists) {
-                (false, ..) | (_, true, _) => Ok(true),
-                (_, _, true) => Ok(false),
-                _ => Err(name_taken(&view.name).with_help("use CREATE OR REPLACE VIEW")),
-            };
+        let if_exists = IfExists::of(statement.or_replace, statement.if_not_exists);
+        let should_write = |exists| if_exists.should_write(exists, "VIEW", &view.name);
         if statement.temporary {
             let mut temporary = self.catalog.temporary.lock();
             if should_write(temporary.contains_key(&view.name))? {
@@ -163,18 +143,11 @@ impl Planning {
             }
             return Ok(());
         }
-        let references = self.references(&view).await?;
-        if let Some(fleeting) = references
-            .iter()
-            .find(|name| self.catalog.temporary.lock().contains_key(*name))
-        {
-            return Err(Error::new(
-                ErrorKind::InvalidQuery,
-                format!("a stored view cannot read the temporary \"{fleeting}\""),
-            )
-            .with_help("use CREATE TEMP VIEW"));
-        }
+        self.refuse_temporaries("view", &self.uses(parse_query(sql)?)?)?;
         let put = |snapshot: &Snapshot| {
+            if snapshot.tables.contains_key(&view.name) {
+                return Err(name_taken(&view.name));
+            }
             let write = should_write(snapshot.views.contains_key(&view.name))?;
             Ok(write
                 .then(|| Change::PutView(Arc::clone(&view)))
@@ -182,58 +155,5 @@ impl Planning {
                 .collect())
         };
         self.catalog.reading.store.commit(put).await
-    }
-
-    pub async fn drop_views(&self, names: &[String], if_exists: bool, cascade: bool) -> Result<()> {
-        let views = self
-            .catalog
-            .table_names()
-            .iter()
-            .filter_map(|name| self.catalog.view(name))
-            .collect_vec();
-        if let Some(missing) = names
-            .iter()
-            .find(|name| !if_exists && self.catalog.view(name).is_none())
-        {
-            return Err(Error::unknown(
-                ErrorKind::UndefinedTable,
-                "view",
-                missing,
-                views.iter().map(|view| view.name.as_str()),
-            ));
-        }
-        let is_temporary = |name: &String| self.catalog.temporary.lock().contains_key(name);
-        let mut uses = Vec::new();
-        for view in &views {
-            let mut used = self.references(view).await.unwrap_or_default();
-            // A stored view was made on the stored one that a temporary name hides.
-            used.retain(|name| is_temporary(&view.name) || !is_temporary(name));
-            uses.push((&view.name, used));
-        }
-        let mut dropped: BTreeSet<_> = names
-            .iter()
-            .filter(|name| self.catalog.view(name).is_some())
-            .collect();
-        while let Some((user, _)) = uses.iter().find(|(user, used)| {
-            !dropped.contains(user) && used.iter().any(|name| dropped.contains(name))
-        }) {
-            if !cascade {
-                return Err(
-                    Error::new(ErrorKind::InUse, format!("view \"{user}\" needs it"))
-                        .with_help("drop that too, or add CASCADE"),
-                );
-            }
-            dropped.insert(user);
-        }
-        dropped.retain(|name| self.catalog.temporary.lock().remove(*name).is_none());
-        let changes = dropped
-            .into_iter()
-            .map(|name| Change::DropView(name.clone()))
-            .collect_vec();
-        self.catalog
-            .reading
-            .store
-            .commit(|_| Ok(changes.clone()))
-            .await
     }
 }

@@ -1,11 +1,39 @@
 //! The SQL that ships with Tine, a folder for each event type space.
 
-use include_dir::{Dir, include_dir};
+/// A folder's `functions.sql` and `report.sql`.
+pub struct Pack {
+    pub name: &'static str,
+    pub functions: &'static str,
+    pub report: &'static str,
+}
 
-static TUNINGFORK: Dir = include_dir!("$CARGO_MANIFEST_DIR/tuningfork");
+macro_rules! packs {
+    ($($name:literal),*) => {
+        &[$(Pack {
+            name: $name,
+            functions: include_str!(concat!("../", $name, "/functions.sql")),
+            report: include_str!(concat!("../", $name, "/report.sql")),
+        }),*]
+    };
+}
 
-/// The classic figures, in order of file name. Each is one `COPY … (FIGURE …)` statement over
-/// the demo's feeds.
+/// In the order of a report's chapters.
+pub static PACKS: &[Pack] = packs![
+    "tuningfork",
+    "collectors",
+    "linux",
+    "pytorch",
+    "otlp",
+    "generic"
+];
+
+/// The classic figures. Each is one `COPY … (FIGURE …)` statement over the demo's feeds.
 pub fn tuningfork_figures() -> impl Iterator<Item = &'static str> {
-    TUNINGFORK.files().filter_map(|file| file.contents_utf8())
+    [
+        include_str!("../tuningfork/figure1.sql"),
+        include_str!("../tuningfork/figure2.sql"),
+        include_str!("../tuningfork/figure3.sql"),
+        include_str!("../tuningfork/mmu.sql"),
+    ]
+    .into_iter()
 }

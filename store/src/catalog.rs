@@ -8,12 +8,20 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use tine_schema::Table;
 
+use crate::{Part, Schedule, UserTable};
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Snapshot {
     /// How many commits led here.
     pub version: u64,
     pub feeds: BTreeMap<String, Arc<FeedEntry>>,
     pub views: BTreeMap<String, Arc<View>>,
+    #[serde(default)]
+    pub functions: BTreeMap<String, Arc<Function>>,
+    #[serde(default)]
+    pub tables: BTreeMap<String, Arc<UserTable>>,
+    #[serde(default)]
+    pub schedules: BTreeMap<String, Arc<Schedule>>,
 }
 
 /// What is known of a feed without opening its files, and all that a user can alter.
@@ -34,6 +42,12 @@ pub struct FeedEntry {
     pub labels: BTreeMap<String, String>,
     /// The group that the user chose in place of the computed one.
     pub group: Option<String>,
+    /// The commit that brought its content.
+    #[serde(default)]
+    pub arrival: u64,
+    /// When that was, in nanoseconds since 1970.
+    #[serde(default)]
+    pub ingested: Option<i64>,
 }
 
 impl FeedEntry {
@@ -53,6 +67,13 @@ pub struct View {
     pub columns: Vec<String>,
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Function {
+    pub name: String,
+    /// The `CREATE FUNCTION` as the user wrote it.
+    pub sql: String,
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Change {
@@ -60,6 +81,13 @@ pub enum Change {
     DropFeed(String),
     PutView(Arc<View>),
     DropView(String),
+    PutFunction(Arc<Function>),
+    DropFunction(String),
+    PutTable(Arc<UserTable>),
+    AddRows { table: String, parts: Vec<Part> },
+    DropTable(String),
+    PutSchedule(Arc<Schedule>),
+    DropSchedule(String),
 }
 
 impl Snapshot {
@@ -71,6 +99,17 @@ impl Snapshot {
                 Change::DropFeed(name) => drop(self.feeds.remove(&name)),
                 Change::PutView(view) => drop(self.views.insert(view.name.clone(), view)),
                 Change::DropView(name) => drop(self.views.remove(&name)),
+                Change::PutFunction(it) => drop(self.functions.insert(it.name.clone(), it)),
+                Change::DropFunction(name) => drop(self.functions.remove(&name)),
+                Change::PutTable(table) => drop(self.tables.insert(table.name.clone(), table)),
+                Change::AddRows { table, parts } => {
+                    if let Some(table) = self.tables.get_mut(&table) {
+                        Arc::make_mut(table).parts.extend(parts);
+                    }
+                }
+                Change::DropTable(name) => drop(self.tables.remove(&name)),
+                Change::PutSchedule(it) => drop(self.schedules.insert(it.name.clone(), it)),
+                Change::DropSchedule(name) => drop(self.schedules.remove(&name)),
             }
         }
     }

@@ -13,23 +13,30 @@ mod log;
 mod manifest;
 mod objects;
 mod reader;
+mod schedule;
+mod staging;
+mod tables;
 mod writer;
 
 use std::sync::Arc;
 
-pub use catalog::{Change, FeedEntry, Snapshot, View};
+pub use catalog::{Change, FeedEntry, Function, Snapshot, View};
 pub use error::{Error, Result};
 pub use manifest::{Block, DataFile, Manifest, NameSet, StoredTable};
+pub use schedule::{Action, Claim, Progress, Schedule, Trigger};
+pub use tables::{Part, UserTable};
 pub use writer::FeedWriter;
 
 use crate::log::Log;
 use crate::objects::Objects;
 use crate::reader::Caches;
+use crate::staging::Staging;
 
 pub struct Store {
     objects: Arc<Objects>,
-    log: Log,
-    caches: Caches,
+    log: Arc<Log>,
+    caches: Arc<Caches>,
+    staging: Option<Staging>,
 }
 
 impl Store {
@@ -50,15 +57,39 @@ impl Store {
     fn over(objects: Objects, cache_bytes: usize) -> Self {
         let objects = Arc::new(objects);
         Self {
-            log: Log::new(Arc::clone(&objects)),
+            log: Arc::new(Log::new(Arc::clone(&objects))),
             objects,
-            caches: Caches::new(cache_bytes),
+            caches: Arc::new(Caches::new(cache_bytes)),
+            staging: None,
         }
     }
 
     /// The store as of the last commit by any process.
     pub async fn snapshot(&self) -> Result<Arc<Snapshot>> {
-        self.log.latest().await
+        match &self.staging {
+            Some(staging) => Ok(staging.snapshot()),
+            None => self.log.latest().await,
+        }
+    }
+
+    /// The store as it is now, with commits that only the result sees, and that are not durable
+    /// until its [`Self::staged_changes`] are committed here.
+    pub async fn staged(&self) -> Result<Self> {
+        Ok(Self {
+            objects: Arc::clone(&self.objects),
+            log: Arc::clone(&self.log),
+            caches: Arc::clone(&self.caches),
+            staging: Some(Staging::new(self.snapshot().await?)),
+        })
+    }
+
+    pub fn is_staged(&self) -> bool {
+        self.staging.is_some()
+    }
+
+    /// The error is the name of something that they change, and that is no longer as they found it.
+    pub fn staged_changes(&self, latest: &Snapshot) -> Result<Vec<Change>, String> {
+        (self.staging.as_ref()).map_or(Ok(Vec::new()), |staging| staging.changes_for(latest))
     }
 
     /// Commits, all or nothing, the changes that `decide` makes to the latest snapshot.
@@ -67,7 +98,10 @@ impl Store {
         &self,
         decide: impl FnMut(&Snapshot) -> Result<Vec<Change>, E>,
     ) -> Result<(), E> {
-        self.log.commit(decide).await
+        match &self.staging {
+            Some(staging) => staging.commit(decide),
+            None => self.log.commit(decide).await,
+        }
     }
 
     /// Starts a feed's files. Call it inside a Tokio runtime, and write from other threads.

@@ -114,6 +114,8 @@ impl FeedWriter {
             wall_offset: description.wall_offset,
             labels: BTreeMap::new(),
             group: None,
+            arrival: 0,
+            ingested: None,
         })
     }
 

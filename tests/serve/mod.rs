@@ -1,5 +1,6 @@
 //! `tine serve`, through tokio-postgres and through bare sockets.
 
+mod analyses;
 mod crowd;
 mod protocol;
 mod safety;

@@ -101,7 +101,6 @@ async fn limits_are_stated_when_they_are_met() {
         format!("SELECT 1{}", "+1".repeat(100_000)),
         format!("SELECT {}1{}", "(".repeat(500), ")".repeat(500)),
         format!("SELECT '{}'", "x".repeat(17 << 20)),
-        
     ] {
         let error = client.simple_query(&sql).await.err().unwrap();
         assert_eq!(error.code().unwrap().code(), "54001");

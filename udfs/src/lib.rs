@@ -31,7 +31,7 @@ pub use catalog::{FilterDoc, FilterKind, catalog};
 pub use exec::run_ahead;
 pub use origin::computed_by;
 pub use plugin::{SeriesFilter, register};
-pub use sql::{named_feeds, prepare_statement};
+pub use sql::{named_feeds, prepare_call, prepare_statement, select_all, wrap_in_subquery};
 
 extensions_options! {
     /// What `SET filters.…` changes.

@@ -1,7 +1,6 @@
 //! The table function `figure(kind, query, option => value, …)`: one row with the column `svg`.
 
 use std::fmt;
-use std::ops::ControlFlow;
 use std::sync::{Arc, LazyLock};
 
 use arrow::array::{RecordBatch, StringArray};
@@ -21,9 +20,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 use datafusion::physical_planner::{ExtensionPlanner, PhysicalPlanner};
-use datafusion::sql::sqlparser::ast::{
-    self, FunctionArg, FunctionArgExpr, TableFactor, VisitMut, VisitorMut,
-};
+use datafusion::sql::sqlparser::ast::{self, FunctionArg, FunctionArgExpr, TableFactor};
 
 use super::Figure;
 use crate::sql::{constant_text, parse_query, table_call};
@@ -35,40 +32,20 @@ static SCHEMA: LazyLock<DFSchemaRef> = LazyLock::new(|| {
 });
 
 /// Turns a table's name or a string of SQL, given as the query, into a subquery.
-pub(crate) fn expand_queries(statement: &mut ast::Statement) -> crate::Result<()> {
-    struct Expand;
-    impl VisitorMut for Expand {
-        type Break = Error;
-
-        fn pre_visit_table_factor(&mut self, table: &mut TableFactor) -> ControlFlow<Error> {
-            let Some(FunctionArg::Unnamed(FunctionArgExpr::Expr(query))) =
-                table_call(table, "figure").and_then(|args| args.get_mut(1))
-            else {
-                return ControlFlow::Continue(());
+pub(crate) fn expand_query(table: &mut TableFactor) -> crate::Result<()> {
+    if let Some(FunctionArg::Unnamed(FunctionArgExpr::Expr(query))) =
+        table_call(table, "figure").and_then(|args| args.get_mut(1))
+    {
+        tine_udfs::wrap_in_subquery(query);
+        if let Some(sql) = constant_text(query) {
+            let unplaced = |error| Error {
+                position: None,
+                ..error
             };
-            let sql = match &query {
-                ast::Expr::Identifier(_) | ast::Expr::CompoundIdentifier(_) => {
-                    Some(format!("SELECT * FROM {query}"))
-                }
-                other => constant_text(other),
-            };
-            match sql.as_deref().map(parse_query) {
-                Some(Ok(parsed)) => *query = ast::Expr::Subquery(parsed),
-                Some(Err(error)) => {
-                    return ControlFlow::Break(Error {
-                        position: None,
-                        ..error
-                    });
-                }
-                None => {}
-            }
-            ControlFlow::Continue(())
+            *query = ast::Expr::Subquery(parse_query(&sql).map_err(unplaced)?);
         }
     }
-    statement
-        .visit(&mut Expand)
-        .break_value()
-        .map_or(Ok(()), Err)
+    Ok(())
 }
 
 #[derive(Debug)]

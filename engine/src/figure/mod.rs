@@ -13,7 +13,7 @@ use futures::StreamExt;
 use tine_figures::{Batches, Kind, Options, Order, Rows, Scene};
 use tokio::runtime::Handle;
 
-pub(crate) use function::{FigurePlanner, expand_queries};
+pub(crate) use function::{FigurePlanner, expand_query};
 
 use crate::planning::visible_schema;
 use crate::sql::visible_name;

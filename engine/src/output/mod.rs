@@ -1,6 +1,7 @@
-//! Writes results as CSV, JSON, Parquet and Arrow, and puts files in place only when whole.
+//! Writes results as text, CSV, JSON, Parquet and Arrow, and puts files in place only when whole.
 
 mod cells;
+mod table;
 mod text;
 
 use std::fs::File;
@@ -18,12 +19,15 @@ use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
 
 pub use cells::Cells;
+pub use table::{escape_markup, printable};
 pub use text::Csv;
 
 use crate::{Copy, Error, ErrorKind, Result};
 
 #[derive(Clone, Debug)]
 pub enum RowFormat {
+    /// Aligned, for people.
+    Table,
     Csv(Csv),
     /// One array of objects.
     Json,
@@ -35,6 +39,7 @@ impl RowFormat {
     /// By its name or its usual extension.
     pub fn named(name: &str) -> Option<Self> {
         Some(match name {
+            "table" | "text" | "txt" => Self::Table,
             "csv" => Self::Csv(Csv::default()),
             "tsv" => Self::Csv(Csv {
                 delimiter: b'\t',
@@ -51,8 +56,9 @@ impl RowFormat {
         let invalid = |message: String| Error::new(ErrorKind::InvalidQuery, message);
         let name = copy.format_name().unwrap_or_else(|| "csv".into());
         let mut format = Self::named(&name).ok_or_else(|| {
-            invalid(format!("rows cannot be written as {name}"))
-                .with_help("use FORMAT csv, json, parquet or arrow, or draw them with FIGURE kind")
+            invalid(format!("rows cannot be written as {name}")).with_help(
+                "use FORMAT text, csv, json, parquet or arrow, or draw them with FIGURE kind",
+            )
         })?;
         for (option, value) in copy.options.iter().filter(|(option, _)| option != "format") {
             let switch = match value.as_deref() {
@@ -88,6 +94,9 @@ pub async fn write_rows(
     mut rows: SendableRecordBatchStream,
     out: &mut (dyn Write + Send),
 ) -> Result<u64> {
+    if let RowFormat::Table = format {
+        return table::write_table(rows, out).await;
+    }
     let unique = with_unique_names(&rows.schema());
     let mut count = 0;
     // A query that fails at once must not leave a header behind.
@@ -105,6 +114,7 @@ pub async fn write_rows(
         arrow::array::RecordBatch::try_new(Arc::clone(&unique), batch.columns().to_vec())
     };
     match format {
+        RowFormat::Table => {}
         RowFormat::Csv(csv) => {
             csv.write_header(&rows.schema(), out)?;
             each_batch!(batch => csv.write(&batch, out)?);
@@ -115,12 +125,7 @@ pub async fn write_rows(
             out.write_all(b"]\n")?;
         }
         RowFormat::Parquet => {
-            let properties = WriterProperties::builder()
-                .set_compression(Compression::ZSTD(Default::default()))
-                .set_max_row_group_bytes(Some(32 << 20));
-            let mut writer =
-                ArrowWriter::try_new(&mut *out, Arc::clone(&unique), Some(properties.build()))
-                    .map_err(DataFusionError::from)?;
+            let mut writer = parquet_writer(&mut *out, &unique)?;
             each_batch!(batch => writer.write(&renamed(&batch)?).map_err(DataFusionError::from)?);
             writer.close().map_err(DataFusionError::from)?;
         }
@@ -132,6 +137,17 @@ pub async fn write_rows(
     }
     out.flush()?;
     Ok(count)
+}
+
+pub(crate) fn parquet_writer<W: Write + Send>(
+    out: W,
+    schema: &SchemaRef,
+) -> Result<ArrowWriter<W>> {
+    let properties = WriterProperties::builder()
+        .set_compression(Compression::ZSTD(Default::default()))
+        .set_max_row_group_bytes(Some(32 << 20));
+    let writer = ArrowWriter::try_new(out, Arc::clone(schema), Some(properties.build()));
+    Ok(writer.map_err(DataFusionError::from)?)
 }
 
 /// A second `sum` becomes `sum_2`, for formats that find columns by name.

@@ -1,5 +1,6 @@
 //! SQL text to statements, and the passes that give them PostgreSQL's meaning.
 
+mod analyses;
 mod array_text;
 mod dialect;
 mod grammar;
@@ -9,10 +10,14 @@ mod parse;
 pub mod template;
 mod tokens;
 mod using;
+mod variables;
+
+use std::sync::Arc;
 
 use datafusion::sql::parser::Statement as DfStatement;
 use datafusion::sql::sqlparser::ast::{self, Query};
 
+pub(crate) use analyses::{Assertion, Check, Function, IfExists, Saved, ScheduleChange, Tolerance};
 pub use array_text::array_items;
 pub(crate) use dialect::{bare_name, rewrite, table_call};
 pub use dialect::{constant_text, identifier};
@@ -22,6 +27,7 @@ pub(crate) use names::visible_name;
 pub(crate) use parse::parse_query;
 pub use parse::{parse, parse_lexed, words};
 pub use tokens::{Lexed, check_length, is_complete, split};
+pub use variables::{Value, Variables};
 
 use crate::Figure;
 
@@ -51,6 +57,20 @@ pub enum Command {
     DropFeed {
         names: Vec<String>,
         if_exists: bool,
+    },
+    CreateFunction {
+        function: Arc<Function>,
+        temporary: bool,
+        if_exists: IfExists,
+    },
+    Assert(Box<Assertion>),
+    Let {
+        name: String,
+        value: Box<ast::Expr>,
+    },
+    Schedule {
+        name: String,
+        change: ScheduleChange,
     },
 }
 
@@ -89,24 +109,6 @@ impl Statement {
         match &self.command {
             Command::Sql(DfStatement::Statement(statement)) => Some(statement),
             _ => None,
-        }
-    }
-
-    /// Whether it would change the store, as opposed to reading it or changing the session.
-    pub fn writes_store(&self) -> bool {
-        match &self.command {
-            Command::CreateView(view, _) => !view.temporary,
-            Command::CreateFeed { .. } | Command::AlterFeed { .. } | Command::DropFeed { .. } => {
-                true
-            }
-            Command::Copy(_) => false,
-            Command::Sql(_) => matches!(
-                self.standard(),
-                Some(ast::Statement::Drop {
-                    object_type: ast::ObjectType::View,
-                    ..
-                })
-            ),
         }
     }
 }

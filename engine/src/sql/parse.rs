@@ -5,14 +5,15 @@ use datafusion::sql::sqlparser::ast::{self, Query};
 
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::{IsOptional, Parser};
-use datafusion::sql::sqlparser::tokenizer::Token;
+use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 use itertools::Itertools;
 use tine_schema::parse_duration;
 
 use super::grammar::Grammar;
 use super::tokens::{Lexed, split};
 use super::{
-    Command, Copy, CopyTarget, FeedChange, Statement, bare_name, constant_text, identifier,
+    Command, Copy, CopyTarget, FeedChange, Statement, analyses, bare_name, constant_text,
+    identifier,
 };
 use crate::{Error, ErrorKind, Figure, Result};
 
@@ -34,6 +35,16 @@ pub(crate) fn parse_query(sql: &str) -> Result<Box<Query>> {
 }
 
 pub fn parse_lexed(Lexed { tokens, rest }: Lexed) -> Result<Statement> {
+    parse_tokens(tokens, &|index| {
+        rest.get(index).copied().unwrap_or_default().to_owned()
+    })
+}
+
+/// `text` gives the statement's text from a token on.
+pub(super) fn parse_tokens(
+    tokens: Vec<TokenWithSpan>,
+    text: &dyn Fn(usize) -> String,
+) -> Result<Statement> {
     let after_first_as = tokens
         .iter()
         .position(|token| matches!(&token.token, Token::Word(word) if word.keyword == Keyword::AS));
@@ -61,13 +72,15 @@ pub fn parse_lexed(Lexed { tokens, rest }: Lexed) -> Result<Statement> {
             names.push(name(parser)?);
         }
         Command::DropFeed { names, if_exists }
+    } else if let Some(command) = analyses::command(parser, text)? {
+        command
     } else {
         let parsed = standard.parse_statement()?;
         match (&parsed, after_first_as) {
             (DfStatement::Statement(inner), Some(index))
                 if let ast::Statement::CreateView(view) = &**inner =>
             {
-                Command::CreateView(Box::new(view.clone()), rest[index + 1].to_owned())
+                Command::CreateView(Box::new(view.clone()), text(index + 1))
             }
             _ => Command::Sql(parsed),
         }
@@ -76,12 +89,12 @@ pub fn parse_lexed(Lexed { tokens, rest }: Lexed) -> Result<Statement> {
         return expected(&standard.parser, "the end of the statement");
     }
     Ok(Statement {
-        text: rest[0].to_owned(),
+        text: text(0),
         command,
     })
 }
 
-fn expected<T>(parser: &Parser, what: &str) -> Result<T> {
+pub(super) fn expected<T>(parser: &Parser, what: &str) -> Result<T> {
     Ok(parser.expected(what, parser.peek_token())?)
 }
 
@@ -98,7 +111,7 @@ pub fn words(parser: &mut Parser, wanted: &str) -> bool {
 }
 
 /// An identifier, or a string, since feeds are named after files.
-fn name(parser: &mut Parser) -> Result<String> {
+pub(super) fn name(parser: &mut Parser) -> Result<String> {
     let name = identifier(&parser.parse_identifier()?);
     if matches!(
         parser.peek_token_ref().token,
@@ -110,7 +123,7 @@ fn name(parser: &mut Parser) -> Result<String> {
     Ok(name)
 }
 
-fn constant(parser: &mut Parser) -> Result<String> {
+pub(super) fn constant(parser: &mut Parser) -> Result<String> {
     let start = parser.peek_token();
     Ok(constant_text(&parser.parse_expr()?)
         .map_or_else(|| parser.expected("a constant", start), Ok)?)
@@ -159,7 +172,7 @@ fn feed_change(parser: &mut Parser) -> Result<FeedChange> {
     })
 }
 
-fn subquery(parser: &mut Parser) -> Result<Box<Query>> {
+pub(super) fn subquery(parser: &mut Parser) -> Result<Box<Query>> {
     parser.expect_token(&Token::LParen)?;
     let query = parser.parse_query()?;
     parser.expect_token(&Token::RParen)?;
@@ -221,7 +234,7 @@ fn copy(parser: &mut Parser) -> Result<Copy> {
     })
 }
 
-fn copy_options(parser: &mut Parser) -> Result<Vec<(String, Option<String>)>> {
+pub(super) fn copy_options(parser: &mut Parser) -> Result<Vec<(String, Option<String>)>> {
     let mut options = Vec::new();
     let _ = words(parser, "with");
     if !parser.consume_token(&Token::LParen) {

@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
     Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, ObjectName, Query, SelectItem,
-    Value, VisitMut, VisitorMut, visit_expressions_mut,
+    SetExpr, Value, VisitMut, VisitorMut, visit_expressions_mut,
 };
 use datafusion::sql::sqlparser::dialect::PostgreSqlDialect;
 use datafusion::sql::sqlparser::parser::Parser;
@@ -45,6 +45,25 @@ pub(super) fn template_over<const N: usize>(
     let mut expr = template(sql, pieces);
     let _ = expr.visit(&mut Fill(query));
     expr
+}
+
+/// `SELECT value`.
+pub(crate) fn select(value: Expr) -> Box<Query> {
+    let mut query = super::parse_query("SELECT 1").expect("it is our own SQL");
+    if let SetExpr::Select(select) = &mut *query.body {
+        select.projection = vec![SelectItem::UnnamedExpr(value)];
+    }
+    query
+}
+
+/// `SELECT * FROM table`, or `SELECT * FROM table(arguments)`.
+pub(crate) fn select_all(table: ObjectName, arguments: Option<Vec<Expr>>) -> Box<Query> {
+    let unnamed = |value| FunctionArg::Unnamed(FunctionArgExpr::Expr(value));
+    let arguments = arguments.map(|values| values.into_iter().map(unnamed).collect());
+    match tine_udfs::select_all(table, arguments) {
+        Expr::Subquery(query) => query,
+        _ => unreachable!("it gives a subquery"),
+    }
 }
 
 /// Which parameter this is, from 0.

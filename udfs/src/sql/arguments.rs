@@ -54,6 +54,11 @@ pub fn named_feeds(statement: &mut Statement) -> Vec<String> {
     feeds.0
 }
 
+/// Does the same for one call, without the calls inside it.
+pub fn prepare_call(call: &mut TableFactor) {
+    let ControlFlow::Continue(()) = Preparer.pre_visit_table_factor(call);
+}
+
 struct Preparer;
 
 impl VisitorMut for Preparer {
@@ -123,7 +128,8 @@ fn keep_null_partition(window: &mut ast::WindowSpec) {
     }
 }
 
-fn wrap_in_subquery(table: &mut ast::Expr) {
+/// Makes a subquery of a table's name or a call.
+pub fn wrap_in_subquery(table: &mut ast::Expr) {
     let subquery = match table {
         ast::Expr::Nested(inner) => {
             wrap_in_subquery(inner);
@@ -142,7 +148,7 @@ fn wrap_in_subquery(table: &mut ast::Expr) {
 }
 
 /// `(SELECT * FROM table)`, or `(SELECT * FROM table(arguments))`.
-fn select_all(table: ObjectName, arguments: Option<Vec<FunctionArg>>) -> ast::Expr {
+pub fn select_all(table: ObjectName, arguments: Option<Vec<FunctionArg>>) -> ast::Expr {
     let mut query = Parser::new(&PostgreSqlDialect {})
         .try_with_sql("SELECT * FROM t")
         .and_then(|mut parser| parser.parse_query())

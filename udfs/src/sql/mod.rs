@@ -8,7 +8,7 @@ mod stream;
 mod tables;
 mod windows;
 
-pub use arguments::{named_feeds, prepare_statement};
+pub use arguments::{named_feeds, prepare_call, prepare_statement, select_all, wrap_in_subquery};
 pub use names::name_functions;
 pub use stream::reads;
 pub use tables::TableFilters;

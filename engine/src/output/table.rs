@@ -5,9 +5,10 @@ use std::io::Write;
 
 use arrow::array::RecordBatch;
 use futures::{StreamExt, TryStreamExt, stream};
-use tine_engine::output::Cells;
-use tine_engine::{Result, RowStream};
 use unicode_width::UnicodeWidthStr;
+
+use super::Cells;
+use crate::{Result, RowStream};
 
 /// Columns are as wide as these rows need. A later cell that is wider pushes its row out.
 const ROWS_TO_MEASURE: usize = 10_000;
@@ -29,6 +30,16 @@ pub fn printable(text: &str) -> Cow<'_, str> {
             }
         })
         .collect()
+}
+
+/// Text for XML or HTML, also inside an attribute's quotes.
+pub fn escape_markup(text: &str) -> String {
+    let lines: Vec<_> = text.split('\n').map(printable).collect();
+    (lines.join("\n").replace('&', "&amp;"))
+        .replace('<', "&lt;")
+        .replace('>', "&gt;")
+        .replace('"', "&quot;")
+        .replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
 }
 
 fn each_row(batch: &RecordBatch, mut visit: impl FnMut(&[String]) -> Result<()>) -> Result<()> {
@@ -64,7 +75,7 @@ async fn write_plans(mut rows: RowStream, out: &mut (dyn Write + Send)) -> Resul
 }
 
 /// Returns the number of rows.
-pub async fn write_table(rows: RowStream, out: &mut (dyn Write + Send)) -> Result<u64> {
+pub(super) async fn write_table(rows: RowStream, out: &mut (dyn Write + Send)) -> Result<u64> {
     let schema = rows.schema();
     let names = schema.fields().iter().map(|field| field.name());
     if names.eq(["plan_type", "plan"]) {

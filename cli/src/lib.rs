@@ -1,15 +1,20 @@
 //! The `tine` program: arguments in, a command of the engine, an exit status out.
+//!
+//! It is a library so that a program can register plug-ins and then call [`main`].
 
 mod demo;
 mod export;
 mod failure;
 mod ingest;
+mod junit;
 mod plot;
 mod prompt;
+mod report;
+mod run;
+mod schedules;
 mod serve;
 mod sources;
 mod sql;
-mod table;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -17,6 +22,7 @@ use std::sync::{Arc, OnceLock};
 
 use bytesize::ByteSize;
 use clap::{Args, Parser, Subcommand};
+use itertools::Itertools;
 use tine_engine::{Config, Engine};
 
 use crate::failure::{Failure, Result};
@@ -46,7 +52,11 @@ enum Command {
     Plot(plot::Plot),
     /// Write a feed, or a window of it, as Chrome JSON for other viewers
     Export(export::Export),
-    /// Answer psql, notebooks and BI tools over the Postgres protocol
+    /// Run a score: SQL that writes results and figures, and asserts things about them
+    Run(run::Run),
+    /// Write one page with all that the packs can say about a feed
+    Report(report::Report),
+    /// Answer psql, notebooks and BI tools over the Postgres protocol, and run schedules
     Serve(serve::Serve),
 }
 
@@ -65,6 +75,9 @@ struct Global {
     /// The most memory to use, such as 512MB [default: half of the machine's]
     #[arg(long, global = true, value_name = "SIZE")]
     memory: Option<ByteSize>,
+    /// Add the pack of analyses in this folder, as $TINE_PACKS does for a list of them
+    #[arg(long = "pack", global = true, value_name = "DIR")]
+    packs: Vec<PathBuf>,
 }
 
 /// Kept where an interrupt can reach it, to remove a temporary store.
@@ -81,6 +94,11 @@ impl Global {
             long_lived,
         })?;
         let engine = ENGINE.get_or_init(|| engine);
+        let listed = std::env::var_os("TINE_PACKS").unwrap_or_default();
+        let listed = std::env::split_paths(&listed).filter(|folder| !folder.as_os_str().is_empty());
+        for folder in listed.chain(self.packs.iter().cloned()).unique() {
+            engine.add_pack(&folder)?;
+        }
         ingest::load_quietly(engine, traces).await?;
         Ok(Arc::clone(engine))
     }
@@ -101,11 +119,14 @@ async fn run(Cli { command, global }: Cli) -> Result<()> {
         Command::Sql(sql) => sql.run(&global).await,
         Command::Plot(plot) => interruptible(plot.run(&global)).await,
         Command::Export(export) => interruptible(export.run(&global)).await,
+        Command::Run(run) => interruptible(run.run(&global)).await,
+        Command::Report(report) => interruptible(report.run(&global)).await,
         Command::Serve(serve) => serve.run(&global).await,
     }
 }
 
-fn main() -> ExitCode {
+/// Runs the command that the process's arguments give.
+pub fn main() -> ExitCode {
     let cli = Cli::parse();
     let result = tine_engine::runtime()
         .map_err(Failure::from)

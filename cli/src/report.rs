@@ -1,0 +1,53 @@
+//! `tine report`: one page with all that the packs can say about a feed.
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use tine_engine::output::{printable, write_file};
+
+use crate::failure::{Failure, Result};
+use crate::{Global, sources};
+
+#[derive(clap::Args)]
+pub struct Report {
+    /// A feed of the store, or a trace file with its extension
+    feed: String,
+    /// The page to write
+    #[arg(short, long, value_name = "FILE.html", default_value = "report.html")]
+    output: PathBuf,
+}
+
+impl Report {
+    pub async fn run(mut self, global: &Global) -> Result<()> {
+        let extension = self
+            .output
+            .extension()
+            .unwrap_or_default()
+            .to_ascii_lowercase();
+        if !["html", "htm", ""].iter().any(|known| extension == *known) {
+            let problem = format!("{} would hold a web page", self.output.display());
+            return Err(Failure::usage(problem, "end its name in .html"));
+        }
+        let traces = sources::feed_or_trace(&mut self.feed, &self.output)?;
+        let report = global
+            .engine(&traces, true)
+            .await?
+            .report(&self.feed)
+            .await?;
+        write_file(&self.output, async |file| {
+            Ok(file.write_all(report.html.as_bytes())?)
+        })
+        .await?;
+        eprintln!(
+            "Wrote {}: {}",
+            self.output.display(),
+            printable(&report.chapters.join("; "))
+        );
+        let mut ending = Ok(());
+        for problem in report.problems {
+            Failure::from(problem).report();
+            ending = Err(Failure::Reported);
+        }
+        ending
+    }
+}
