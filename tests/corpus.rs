@@ -211,3 +211,36 @@ fn threads_and_calls_add_up_in_every_kind_of_trace() {
         }
     }
 }
+
+#[test]
+fn aligned_runs_agree_on_where_their_phases_end() {
+    let (tine, folder) = (Tine::new(), in_checkout("../shared/traces/alignment"));
+    let phase_ends = [1, 2, 3].map(|run| {
+        let trace = folder.join(format!("phases-run{run}.csv"));
+        tine.ok(&["ingest", trace.to_str().unwrap()]);
+        let notes = std::fs::read_to_string(trace.with_extension("csv.expected.json")).unwrap();
+        let phases = notes.split_once("start-end:").unwrap().1.split(';').take(6);
+        let end = |phase: &str| phase.rsplit('-').next().unwrap().parse::<i64>().unwrap();
+        phases.map(end).collect::<Vec<_>>()
+    });
+    let samples = |run: usize| {
+        format!(
+            "(SELECT * FROM samples WHERE feed = 'phases-run{}')",
+            run + 1
+        )
+    };
+    let mut errors = Vec::new();
+    for (a, b) in [(0, 1), (1, 2), (2, 0)] {
+        let (ends, path) = (
+            &phase_ends[a],
+            format!("align({}, {})", samples(a), samples(b)),
+        );
+        let warped = tine.rows(&format!(
+            "SELECT ts FROM warp((SELECT unnest(ARRAY{ends:?}) AS ts), {path})"
+        ));
+        let pairs = warped.iter().zip(&phase_ends[b]);
+        errors.extend(pairs.map(|(found, end)| end.abs_diff(found.parse().unwrap())));
+    }
+    errors.sort();
+    assert!(errors.len() == 18 && errors[9] < 30_000_000, "{errors:?}");
+}

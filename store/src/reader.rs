@@ -89,22 +89,6 @@ impl Store {
         Ok(manifest)
     }
 
-    /// Whether [`Self::read_block`] would find all these columns decoded.
-    pub fn has_decoded(
-        &self,
-        file: &DataFile,
-        block: &Block,
-        mut columns: impl Iterator<Item = usize>,
-    ) -> bool {
-        u64::from_str_radix(&file.footer_checksum, 16).is_ok_and(|file_key| {
-            columns.all(|column| {
-                self.caches
-                    .columns
-                    .contains_key(&(file_key, block.row_group, column))
-            })
-        })
-    }
-
     /// The block's `columns`, which index [`Table::stored_schema`] and rise.
     pub async fn read_block(
         &self,

@@ -28,7 +28,7 @@ use datafusion::execution::SessionStateBuilder;
 use datafusion::physical_planner::ExtensionPlanner;
 
 pub use catalog::{FilterDoc, FilterKind, catalog};
-pub use exec::run_ahead;
+
 pub use origin::computed_by;
 pub use plugin::{SeriesFilter, register};
 pub use sql::{named_feeds, prepare_call, prepare_statement, select_all, wrap_in_subquery};

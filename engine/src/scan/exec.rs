@@ -142,7 +142,7 @@ impl TraceScanExec {
     ) -> BoxStream<'static, Result<RecordBatch>> {
         let spawn = self.is_worth_a_thread();
         let reads = stream::iter(blocks).map(move |block| {
-            let (reader, spawn) = (Arc::clone(&reader), spawn && !reader.is_at_hand(&block));
+            let reader = Arc::clone(&reader);
             let read = async move { reader.read(&block).await };
             async move {
                 match spawn {
@@ -301,11 +301,7 @@ impl ExecutionPlan for TraceScanExec {
                 order.sort(&mut blocks);
                 let batches = self.read(Arc::new(merge::with_keys(&self.reader)?), blocks.clone());
                 let memory = MemoryConsumer::new("time merge").register(context.memory_pool());
-                let merged = merge::merge(order, &self.reader, blocks, batches, memory);
-                match self.is_worth_a_thread() {
-                    true => tine_udfs::run_ahead(self.schema(), merged),
-                    false => merged,
-                }
+                merge::merge(order, &self.reader, blocks, batches, memory)
             }
         };
         let metrics = BaselineMetrics::new(&self.metrics, partition);

@@ -242,15 +242,6 @@ impl BlockReader {
         }
     }
 
-    /// Whether reading the block takes less time than waking another thread would.
-    pub fn is_at_hand(&self, block: &ScanBlock) -> bool {
-        let file = &block.feed.stored.files[block.block().file];
-        block.undecided == 0
-            && self
-                .store
-                .has_decoded(file, block.block(), self.stored_columns(&self.columns))
-    }
-
     pub async fn read(&self, block: &ScanBlock) -> Result<RecordBatch> {
         // Cached blocks never wait, and a query must stay cancellable however few rows pass.
         tokio::task::coop::consume_budget().await;

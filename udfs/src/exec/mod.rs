@@ -8,7 +8,6 @@
 //! The operator requires nothing of DataFusion's planner: its repartitioning loses the order of
 //! ties, and its sort is not stable.
 
-mod ahead;
 pub mod calls;
 mod convert;
 mod groups;
@@ -55,7 +54,6 @@ use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
 
-pub use ahead::run_ahead;
 pub use convert::common_key_type;
 use input::Input;
 use layout::Layout;
@@ -63,9 +61,6 @@ use layout::Layout;
 use crate::plan::spec::{JoinKind, JoinOperation, Operation, SeriesOperation, Source, Spec};
 
 type Batches = BoxStream<'static, Result<RecordBatch>>;
-
-/// A kernel runs on one thread. Past this many rows it pays to leave that thread nothing else to do.
-const MANY_ROWS: usize = 200_000;
 
 /// Everything that defines the operator but its children.
 #[derive(Clone, Debug)]
@@ -351,11 +346,6 @@ impl ExecutionPlan for TimeFilterExec {
         let metrics = BaselineMetrics::new(&setup.metrics, partition);
         let limit = context.session_config().batch_size();
         let batches = match (setup.parameters.spec.operation, self.probing) {
-            (Operation::Series(operation), _)
-                if estimated_rows(&setup.children[0])? > MANY_ROWS =>
-            {
-                run_ahead(self.schema(), series::run(setup, operation, context))
-            }
             (Operation::Series(operation), _) => series::run(setup, operation, context),
             (Operation::Runs(operation), _) => runs::run(setup, operation, context),
             (Operation::Join(operation), None) => {
