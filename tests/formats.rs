@@ -260,3 +260,15 @@ fn a_refused_file_leaves_the_store_as_it_was() {
         assert_eq!(files_in(&tine.path("tine-store")), before);
     }
 }
+
+#[test]
+fn nanoseconds_of_the_size_of_dates_are_not_taken_for_dates() {
+    let tine = Tine::new();
+    tine.write("calls.csv", "ts,dur\n1000000000,5\n1275790176,7\n");
+    assert!(tine.error(&["ingest", "calls.csv"]).contains("--time-unit"));
+    tine.ok(&["ingest", "calls.csv", "--time-unit", "ns"]);
+    assert_eq!(
+        tine.rows("SELECT max(ts + dur) FROM intervals"),
+        ["1275790183"]
+    );
+}

@@ -137,9 +137,13 @@ impl Column {
             .map(|unit| unit.0)
             .or(is_own.then_some(1));
         let is_idle = self.values().next().is_none();
-        let found = stated
-            .or_else(|| self.unit_since_1970(mark))
-            .or((is_idle || self.header == "ts" && is_whole()).then_some(1));
+        let may_be_nanoseconds = || is_idle || self.header == "ts" && is_whole();
+        let found = stated.or_else(|| match self.unit_since_1970(mark) {
+            // Nanoseconds from a boot can have this size too, and then seem to span months.
+            Some(unit @ 2..) if may_be_nanoseconds() && self.spans_months(unit, mark) => None,
+            None if may_be_nanoseconds() => Some(1),
+            found => found,
+        });
         found.map(Spelling::Count).ok_or_else(|| Error::NoTime {
             problem: format!(
                 "nothing tells the unit of the times in column \"{}\", such as {}",
@@ -148,6 +152,16 @@ impl Column {
             ),
             help: "give it with --time-unit ns, us, ms or s, or --time-format serial for a spreadsheet's days".into(),
         })
+    }
+
+    fn spans_months(&self, unit: i64, mark: Decimal) -> bool {
+        const NINETY_DAYS: u64 = 90 * 86_400 * 1_000_000_000;
+        let times = || {
+            self.values()
+                .filter_map(|cell| Spelling::Count(unit).read(cell, mark))
+        };
+        let ends = times().min().zip(times().max());
+        ends.is_some_and(|(first, last)| first.abs_diff(last) > NINETY_DAYS)
     }
 
     /// The unit in which most of its numbers are recent times since 1970.

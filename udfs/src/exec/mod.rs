@@ -8,6 +8,7 @@
 //! The operator requires nothing of DataFusion's planner: its repartitioning loses the order of
 //! ties, and its sort is not stable.
 
+mod ahead;
 pub mod calls;
 mod convert;
 mod groups;
