@@ -1,9 +1,12 @@
 //! Tests of the whole product: `.slt` files, the manual's examples, and the real program.
 
 mod commands;
+mod diff;
 mod formats;
 mod gallery;
+mod live;
 mod manual;
+mod operations;
 mod scans;
 mod scores;
 mod serve;

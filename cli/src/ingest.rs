@@ -93,6 +93,10 @@ fn label(text: &str) -> Result<(String, String), &'static str> {
 impl Ingest {
     /// A file that fails does not stop the others.
     pub async fn run(self, global: &Global) -> Result<()> {
+        crate::interruptible(self.store_files(global)).await
+    }
+
+    async fn store_files(self, global: &Global) -> Result<()> {
         let mut files = sources::find(&self.sources)?;
         match (&self.feed, files.as_mut_slice()) {
             (Some(name), [only]) => only.feed.clone_from(name),

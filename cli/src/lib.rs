@@ -2,19 +2,24 @@
 //!
 //! It is a library so that a program can register plug-ins and then call [`main`].
 
+mod check;
+mod compact;
 mod demo;
+mod diff;
 mod export;
 mod failure;
 mod ingest;
 mod junit;
 mod plot;
 mod prompt;
+mod record;
 mod report;
 mod run;
 mod schedules;
 mod serve;
 mod sources;
 mod sql;
+mod worker;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -58,6 +63,16 @@ enum Command {
     Report(report::Report),
     /// Answer psql, notebooks and BI tools over the Postgres protocol, and run schedules
     Serve(serve::Serve),
+    /// Say where two runs differ, ranked
+    Diff(diff::Diff),
+    /// Follow a Linux command or process: thread states, memory and stacks
+    Record(record::Record),
+    /// Run parts of queries for a server
+    Worker(worker::Worker),
+    /// Verify every file of the store
+    Check(check::Check),
+    /// Merge small files and free dropped ones
+    Compact(compact::Compact),
 }
 
 #[derive(Args)]
@@ -115,12 +130,17 @@ async fn interruptible<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
 async fn run(Cli { command, global }: Cli) -> Result<()> {
     match command {
         Command::Demo(demo) => interruptible(demo.run(&global)).await,
-        Command::Ingest(ingest) => interruptible(ingest.run(&global)).await,
+        Command::Ingest(ingest) => ingest.run(&global).await,
         Command::Sql(sql) => sql.run(&global).await,
         Command::Plot(plot) => interruptible(plot.run(&global)).await,
         Command::Export(export) => interruptible(export.run(&global)).await,
         Command::Run(run) => interruptible(run.run(&global)).await,
         Command::Report(report) => interruptible(report.run(&global)).await,
+        Command::Diff(diff) => interruptible(diff.run(&global)).await,
+        Command::Record(record) => record.run(&global).await,
+        Command::Worker(worker) => worker.run(&global).await,
+        Command::Check(check) => interruptible(check.run(&global)).await,
+        Command::Compact(compact) => interruptible(compact.run(&global)).await,
         Command::Serve(serve) => serve.run(&global).await,
     }
 }

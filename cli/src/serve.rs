@@ -6,7 +6,7 @@ use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use tine_server::{Options, Passfile, Passwords, Server, Tls};
+use tine_server::{Options, Passfile, Passwords, Server, Tls, Web, WebOptions};
 
 use crate::Global;
 use crate::failure::{Failure, Result};
@@ -25,6 +25,9 @@ pub struct Serve {
     /// Where to listen for Postgres clients: HOST:PORT, or a port of 127.0.0.1
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:5433", value_parser = address)]
     pg: SocketAddr,
+    /// Where to serve the explorer and receive traces [default: 127.0.0.1:7433, or a free port]
+    #[arg(long, value_name = "ADDR", value_parser = address)]
+    http: Option<SocketAddr>,
     /// Require TLS, with this PEM certificate chain [default: off loopback, a self-signed one]
     #[arg(long, value_name = "FILE", requires = "tls_key")]
     tls_cert: Option<PathBuf>,
@@ -39,9 +42,11 @@ pub struct Serve {
     max_connections: NonZeroUsize,
     #[command(flatten)]
     schedules: Schedules,
+    #[command(flatten)]
+    workers: crate::worker::Workers,
 }
 
-fn address(text: &str) -> Result<SocketAddr, String> {
+pub fn address(text: &str) -> Result<SocketAddr, String> {
     if let Ok(port) = text.parse() {
         return Ok((Ipv4Addr::LOCALHOST, port).into());
     }
@@ -57,6 +62,7 @@ fn address(text: &str) -> Result<SocketAddr, String> {
 impl Serve {
     pub async fn run(self, global: &Global) -> Result<()> {
         let engine = crate::interruptible(global.engine(&self.traces, true)).await?;
+        self.workers.attach(&engine).await?;
         let scheduler = self.schedules.scheduler(&engine)?;
         if self.schedules.once {
             return self
@@ -65,18 +71,26 @@ impl Serve {
                 .await;
         }
         let (passwords, passfile) = passwords(self.pg.port())?;
+        let tls = match self.tls_cert.zip(self.tls_key) {
+            Some((certificate, key)) => Tls::Files { certificate, key },
+            None if self.no_tls => Tls::Never,
+            None => Tls::OffLoopback,
+        };
+        let web = WebOptions {
+            address: self.http,
+            password: passwords.owner.clone(),
+            tls: tls.clone(),
+        };
         let options = Options {
             address: self.pg,
             passwords,
-            tls: match self.tls_cert.zip(self.tls_key) {
-                Some((certificate, key)) => Tls::Files { certificate, key },
-                None if self.no_tls => Tls::Never,
-                None => Tls::OffLoopback,
-            },
+            tls,
             max_connections: self.max_connections.get(),
         };
-        let server = Server::bind(engine, options)?;
-        let (stop, pause, hurry) = (stop_signal()?, stop_signal()?, stop_signal()?);
+        let server = Server::bind(engine.clone(), options)?;
+        let web = Web::bind(engine, web).await?;
+        let (stop, close) = (stop_signal()?, stop_signal()?);
+        let (pause, hurry) = (stop_signal()?, stop_signal()?);
         let encryption = if server.is_encrypted() {
             "with"
         } else {
@@ -91,16 +105,17 @@ impl Serve {
             passfile.path().display()
         );
         // Whoever started the server may have stopped reading.
-        let _ = writeln!(std::io::stdout(), "psql '{}'", server.url(passfile.path()));
-        let serving = async { Ok(server.run(stop(1)).await?) };
-        let both = futures::future::try_join(
-            serving,
+        let (psql, explorer) = (server.url(passfile.path()), web.url());
+        let _ = writeln!(std::io::stdout(), "psql '{psql}'\n{explorer}");
+        let all = futures::future::try_join3(
+            async { Ok(server.run(stop(1)).await?) },
+            async { Ok(web.run(close(1)).await?) },
             self.schedules.run(scheduler, &global.store, pause(1)),
         );
         tokio::select! {
-            stopped = both => stopped.map(drop),
-            () = hurry(2) => Err(Failure::Interrupted),
-        }
+        stopped = all => stopped.map(drop),
+                () = hurry(2) => Err(Failure::Interrupted),
+            }
     }
 }
 
@@ -137,7 +152,7 @@ fn passwords(port: u16) -> Result<(Passwords, Passfile)> {
 
 /// Listens from now on. The function returns once that many signals to stop have come.
 #[cfg(unix)]
-fn stop_signal() -> Result<impl AsyncFnOnce(usize)> {
+pub fn stop_signal() -> Result<impl AsyncFnOnce(usize)> {
     use tokio::signal::unix::{SignalKind, signal};
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut terminate = signal(SignalKind::terminate())?;
@@ -152,7 +167,7 @@ fn stop_signal() -> Result<impl AsyncFnOnce(usize)> {
 }
 
 #[cfg(windows)]
-fn stop_signal() -> Result<impl AsyncFnOnce(usize)> {
+pub fn stop_signal() -> Result<impl AsyncFnOnce(usize)> {
     let mut interrupt = tokio::signal::windows::ctrl_c()?;
     Ok(async move |count| {
         for _ in 0..count {

@@ -112,7 +112,7 @@ impl Shared {
 
 impl Server {
     pub fn bind(engine: Arc<Engine>, options: Options) -> tine_engine::Result<Self> {
-        let encryption = options.tls.load(options.address)?;
+        let encryption = options.tls.load(options.address, "postgresql")?;
         let listener = std::net::TcpListener::bind(options.address).map_err(|error| {
             Error::from(error)
                 .about(format_args!("cannot listen on {}", options.address))
@@ -147,12 +147,7 @@ impl Server {
 
     /// A libpq URL for the owner on this machine. It holds nothing special to a shell's `'…'`.
     pub fn url(&self, passfile: &Path) -> String {
-        let mut address = self.address;
-        match address {
-            _ if !address.ip().is_unspecified() => {}
-            SocketAddr::V4(_) => address.set_ip(Ipv4Addr::LOCALHOST.into()),
-            SocketAddr::V6(_) => address.set_ip(Ipv6Addr::LOCALHOST.into()),
-        }
+        let address = reachable(self.address);
         let path = passfile.as_os_str().as_encoded_bytes().iter();
         let path: String = path
             .map(
@@ -194,6 +189,16 @@ impl Server {
         drop(sockets);
         Ok(())
     }
+}
+
+/// Where a client on this machine finds a listener.
+pub(crate) fn reachable(mut address: SocketAddr) -> SocketAddr {
+    match address {
+        _ if !address.ip().is_unspecified() => {}
+        SocketAddr::V4(_) => address.set_ip(Ipv4Addr::LOCALHOST.into()),
+        SocketAddr::V6(_) => address.set_ip(Ipv6Addr::LOCALHOST.into()),
+    }
+    address
 }
 
 async fn accept(listener: std::net::TcpListener, shared: Arc<Shared>) -> std::io::Result<()> {

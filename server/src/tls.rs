@@ -33,7 +33,7 @@ pub(crate) struct Encryption {
 }
 
 impl Tls {
-    pub(crate) fn load(&self, address: SocketAddr) -> Result<Option<Encryption>> {
+    pub(crate) fn load(&self, address: SocketAddr, protocol: &str) -> Result<Option<Encryption>> {
         let unusable = |what: &str, cause: &dyn std::fmt::Display| {
             Error::new(
                 ErrorKind::InvalidData,
@@ -68,7 +68,7 @@ impl Tls {
             .with_safe_default_protocol_versions()
             .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, key))
             .map_err(|error| unusable("certificate", &error))?;
-        config.alpn_protocols = vec![b"postgresql".to_vec()];
+        config.alpn_protocols = vec![protocol.into()];
         let mut login = ScramServerAuth::new();
         Ok(Some(Encryption {
             acceptor: Arc::new(config).into(),
@@ -87,8 +87,10 @@ mod tests {
 
     #[test]
     fn only_loopback_or_the_users_word_turns_it_off() {
-        let is_on =
-            |tls: Tls, address: &str| tls.load(address.parse().unwrap()).map(|it| it.is_some());
+        let is_on = |tls: Tls, address: &str| {
+            tls.load(address.parse().unwrap(), "postgresql")
+                .map(|it| it.is_some())
+        };
         for address in ["0.0.0.0:1", "[::]:1", "192.0.2.1:1"] {
             assert!(is_on(Tls::OffLoopback, address).unwrap());
             assert!(!is_on(Tls::Never, address).unwrap());

@@ -6,9 +6,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use tine_schema::Table;
 
-use crate::{Part, Schedule, UserTable};
+use crate::{FeedEntry, Part, Schedule, UserTable};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Snapshot {
@@ -22,40 +21,6 @@ pub struct Snapshot {
     pub tables: BTreeMap<String, Arc<UserTable>>,
     #[serde(default)]
     pub schedules: BTreeMap<String, Arc<Schedule>>,
-}
-
-/// What is known of a feed without opening its files, and all that a user can alter.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct FeedEntry {
-    pub name: String,
-    pub manifest: String,
-    pub source: String,
-    pub format: String,
-    pub type_space: String,
-    pub content_hash: String,
-    pub rows: BTreeMap<Table, u64>,
-    /// In recorded time.
-    pub span: Option<(i64, i64)>,
-    pub clock: Option<String>,
-    pub clock_offset: i64,
-    pub wall_offset: Option<i64>,
-    pub labels: BTreeMap<String, String>,
-    /// The group that the user chose in place of the computed one.
-    pub group: Option<String>,
-    /// The commit that brought its content.
-    #[serde(default)]
-    pub arrival: u64,
-    /// When that was, in nanoseconds since 1970.
-    #[serde(default)]
-    pub ingested: Option<i64>,
-}
-
-impl FeedEntry {
-    /// The first and last `ts`.
-    pub fn shifted_span(&self) -> Option<(i64, i64)> {
-        let shift = |recorded: i64| recorded.saturating_add(self.clock_offset);
-        self.span.map(|(start, end)| (shift(start), shift(end)))
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -9,6 +9,8 @@ mod catalog;
 mod document;
 mod encode;
 mod error;
+mod feed;
+pub mod live;
 mod log;
 mod manifest;
 mod objects;
@@ -20,8 +22,9 @@ mod writer;
 
 use std::sync::Arc;
 
-pub use catalog::{Change, FeedEntry, Function, Snapshot, View};
+pub use catalog::{Change, Function, Snapshot, View};
 pub use error::{Error, Result};
+pub use feed::FeedEntry;
 pub use manifest::{Block, DataFile, Manifest, NameSet, StoredTable};
 pub use schedule::{Action, Claim, Progress, Schedule, Trigger};
 pub use tables::{Part, UserTable};

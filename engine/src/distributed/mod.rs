@@ -1,0 +1,1 @@
+//! Spreads queries over workers.

@@ -1,0 +1,1 @@
+//! Feeds of programs that are still running.

@@ -1,0 +1,1 @@
+//! Records the thread states, memory and stacks of a running Linux process.

@@ -1,0 +1,1 @@
+//! Feeds that grow by small commits.

@@ -1,0 +1,1 @@
+//! Damage, upkeep, S3 and workers.
