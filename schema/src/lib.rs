@@ -7,6 +7,7 @@ mod feed;
 mod sink;
 mod state;
 mod table;
+mod thin;
 
 pub use duration::{
     DurationError, FINE_PER_NANOSECOND, format_duration, parse_duration, parse_fine_duration,
@@ -15,3 +16,4 @@ pub use feed::{Anomaly, Attribute, EventType, FeedDescription, Feedlet};
 pub use sink::{BLOCK_BYTES, BLOCK_ROWS, BlockPlace, BlockSink};
 pub use state::State;
 pub use table::{Table, interned_text};
+pub use thin::{thin, thinning_columns};

@@ -31,6 +31,39 @@ pub struct DataFile {
     /// The footer runs from here to the end, and holds a checksum of each column chunk.
     pub footer_start: u64,
     pub footer_checksum: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub summary: Option<Box<Summary>>,
+}
+
+/// A file of the same table, with a data file's rows [thinned](tine_schema::thin) and no `args`.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Summary {
+    pub file: DataFile,
+    /// One for each row group, the finest first.
+    pub levels: Vec<Level>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Level {
+    pub level: u32,
+    pub rows: usize,
+}
+
+impl Summary {
+    /// Each level, with what it takes to read it.
+    pub fn blocks(&self) -> impl DoubleEndedIterator<Item = (u32, Block)> {
+        let levels = self.levels.iter().enumerate();
+        levels.map(|(row_group, &Level { level, rows })| {
+            (
+                level,
+                Block {
+                    row_group,
+                    rows,
+                    ..Block::default()
+                },
+            )
+        })
+    }
 }
 
 /// One Parquet row group. Ranges are inclusive, times are as recorded, and all are 0 in a

@@ -16,7 +16,9 @@ use tokio::task::JoinHandle;
 use uuid::Uuid;
 
 use crate::document::{self, checksum};
+use crate::encode::summary::{Digest, digest, encode_summary};
 use crate::encode::{BlockEncoder, FileEncoder};
+use crate::manifest::Summary;
 use crate::objects::Objects;
 use crate::{Block, DataFile, Error, FeedEntry, Manifest, NameSet, Result, StoredTable};
 
@@ -24,7 +26,7 @@ use crate::{Block, DataFile, Error, FeedEntry, Manifest, NameSet, Result, Stored
 const FILE_BYTES: usize = 8 << 20;
 
 /// Encoding goes on while this many files are being written and synced.
-const FILES_IN_FLIGHT: usize = 4;
+const FILES_IN_FLIGHT: usize = 6;
 
 pub struct FeedWriter {
     objects: Arc<Objects>,
@@ -45,6 +47,7 @@ struct State {
 struct OpenFile {
     encoder: FileEncoder,
     blocks: Vec<(BlockPlace, Block)>,
+    digests: Vec<Digest>,
 }
 
 #[derive(Default)]
@@ -140,7 +143,17 @@ impl FeedWriter {
 
     fn store_file(&self, table: Table, file: OpenFile) -> io::Result<()> {
         let (bytes, footer_start) = file.encoder.finish()?;
-        let footer_checksum = checksum(&bytes[footer_start..]);
+        let summary = match encode_summary(file.digests)? {
+            Some((encoder, levels)) => {
+                let (bytes, footer_start) = encoder.finish()?;
+                let (feed, id) = (self.id.simple(), Uuid::new_v4().simple());
+                let path = format!("summaries/feed_id={feed}/{id}.parquet");
+                let file = data_file(&path, &bytes, footer_start);
+                self.create(path, bytes);
+                Some(Box::new(Summary { file, levels }))
+            }
+            None => None,
+        };
         let path = {
             let mut state = self.state.lock();
             let written = state.tables.entry(table).or_default();
@@ -153,10 +166,8 @@ impl FeedWriter {
                 feedlet.unwrap_or_default(),
             );
             written.files.push(DataFile {
-                path: path.clone(),
-                size: bytes.len() as u64,
-                footer_start: footer_start as u64,
-                footer_checksum,
+                summary,
+                ..data_file(&path, &bytes, footer_start)
             });
             let placed = |(place, block)| {
                 (
@@ -208,7 +219,7 @@ impl BlockSink for FeedWriter {
             }
         };
         let encoded = encoder.encode(&rows)?;
-        let summary = summarise(&rows);
+        let (summary, digest) = (summarise(&rows), digest(place, &rows)?);
 
         let mut state = self.state.lock();
         if let Some(names) = rows.column_by_name("name") {
@@ -226,6 +237,7 @@ impl BlockSink for FeedWriter {
             std::collections::hash_map::Entry::Vacant(vacant) => vacant.insert(OpenFile {
                 encoder: FileEncoder::new(place.table)?,
                 blocks: Vec::new(),
+                digests: Vec::new(),
             }),
         };
         let row_group = file.encoder.append(encoded)?;
@@ -236,6 +248,7 @@ impl BlockSink for FeedWriter {
                 ..summary
             },
         ));
+        file.digests.extend(digest);
         let full = file.encoder.size() >= FILE_BYTES;
         drop(state);
         if full {
@@ -269,6 +282,16 @@ impl WrittenTable {
                 .map(|name| name.unwrap_or_default().to_owned())
                 .collect(),
         }
+    }
+}
+
+fn data_file(path: &str, bytes: &[u8], footer_start: usize) -> DataFile {
+    DataFile {
+        path: path.to_owned(),
+        size: bytes.len() as u64,
+        footer_start: footer_start as u64,
+        footer_checksum: checksum(&bytes[footer_start..]),
+        summary: None,
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod bits;
 mod chunk;
+pub(crate) mod summary;
 #[cfg(test)]
 mod tests;
 mod values;
