@@ -1,13 +1,75 @@
 //! `tine compact`.
 
+use std::io::Write;
+use std::time::Duration;
+
+use tine_engine::Error;
+use tine_engine::upkeep::Grace;
+use tine_schema::format_duration;
+
 use crate::Global;
-use crate::failure::Result;
+use crate::check::{counted, files};
+use crate::failure::{Failure, Result};
 
 #[derive(clap::Args)]
-pub struct Compact {}
+#[command(after_help = "It may run while others read and write.")]
+pub struct Compact {
+    /// Keep what was dropped, replaced or merged for this long, for the queries that still read
+    /// it [default: $TINE_GRACE, or 10min]
+    #[arg(long, value_name = "DURATION", value_parser = Grace::parse)]
+    grace: Option<Duration>,
+    /// Free the files of writes that began this long ago and never finished. One that is still
+    /// running then fails [default: 24h]
+    #[arg(long, value_name = "DURATION", value_parser = Grace::parse)]
+    abandon_after: Option<Duration>,
+}
 
 impl Compact {
-    pub async fn run(self, _global: &Global) -> Result<()> {
-        todo!()
+    pub async fn run(self, global: &Global) -> Result<()> {
+        let usual = Grace::from_environment().map_err(Error::from)?;
+        let grace = Grace {
+            readers: self.grace.unwrap_or(usual.readers),
+            writers: self.abandon_after.unwrap_or(usual.writers),
+        };
+        let compacted = global.engine(&[], false).await?.compact(grace).await?;
+        let freed = compacted.freed;
+        let mut lines = Vec::new();
+        if compacted.parts_merged > 0 {
+            let merged = counted(compacted.parts_merged, "small file");
+            lines.push(format!("Merged away {merged} of tables"));
+        }
+        lines.push(format!(
+            "Freed {} and trimmed {} from the log",
+            files(freed.freed),
+            counted(freed.commits_trimmed, "commit")
+        ));
+        for (kept, period, why, option) in [
+            (
+                freed.kept_for_readers,
+                grace.readers,
+                "that queries may still read",
+                "--grace",
+            ),
+            (
+                freed.kept_for_writers,
+                grace.writers,
+                "of unfinished writes",
+                "--abandon-after",
+            ),
+        ] {
+            if kept.files > 0 {
+                let (kept, period) = (files(kept), format_duration(period.as_nanos() as i128));
+                lines.push(format!(
+                    "Kept {kept} {why}, for up to {period}; see {option}"
+                ));
+            }
+        }
+        let mut ending = Ok(());
+        for problem in compacted.problems {
+            Failure::from(problem).report();
+            ending = Err(Failure::Reported);
+        }
+        let written = writeln!(std::io::stdout(), "{}", lines.join("\n"));
+        ending.and(written.map_err(Failure::from))
     }
 }

@@ -17,7 +17,7 @@ impl Worker {
 pub struct Workers {}
 
 impl Workers {
-    pub async fn attach(&self, _engine: &std::sync::Arc<tine_engine::Engine>) -> Result<()> {
-        Ok(())
+    pub async fn attach(&self, engine: &std::sync::Arc<tine_engine::Engine>) -> Result<()> {
+        Ok(engine.keep_tidy(|error| _ = crate::failure::Failure::from(error).report())?)
     }
 }

@@ -185,9 +185,8 @@ impl From<tokio::task::JoinError> for Error {
 
 impl From<tine_store::Error> for Error {
     fn from(error: tine_store::Error) -> Self {
-        let damaged = matches!(error, tine_store::Error::Damaged { .. });
         Self::new(
-            if damaged {
+            if error.is_damage() {
                 ErrorKind::Damaged
             } else {
                 ErrorKind::Io

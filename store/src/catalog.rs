@@ -6,14 +6,20 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use uuid::Uuid;
 
-use crate::{FeedEntry, Part, Schedule, UserTable};
+use crate::{FeedEntry, FeedMap, Part, Schedule, UserTable};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Snapshot {
     /// How many commits led here.
     pub version: u64,
-    pub feeds: BTreeMap<String, Arc<FeedEntry>>,
+    /// The id of the last one.
+    pub commit: Uuid,
+    /// No file born before this moment may join the store, since it may have been freed.
+    pub horizon: i64,
+    #[serde(skip)]
+    pub feeds: FeedMap,
     pub views: BTreeMap<String, Arc<View>>,
     #[serde(default)]
     pub functions: BTreeMap<String, Arc<Function>>,
@@ -53,6 +59,7 @@ pub enum Change {
     DropTable(String),
     PutSchedule(Arc<Schedule>),
     DropSchedule(String),
+    RaiseHorizon(i64),
 }
 
 impl Snapshot {
@@ -60,8 +67,8 @@ impl Snapshot {
         self.version += 1;
         for change in changes {
             match change {
-                Change::PutFeed(feed) => drop(self.feeds.insert(feed.name.clone(), feed)),
-                Change::DropFeed(name) => drop(self.feeds.remove(&name)),
+                Change::PutFeed(feed) => self.feeds.set(&feed.name, Some(Arc::clone(&feed))),
+                Change::DropFeed(name) => self.feeds.set(&name, None),
                 Change::PutView(view) => drop(self.views.insert(view.name.clone(), view)),
                 Change::DropView(name) => drop(self.views.remove(&name)),
                 Change::PutFunction(it) => drop(self.functions.insert(it.name.clone(), it)),
@@ -75,6 +82,7 @@ impl Snapshot {
                 Change::DropTable(name) => drop(self.tables.remove(&name)),
                 Change::PutSchedule(it) => drop(self.schedules.insert(it.name.clone(), it)),
                 Change::DropSchedule(name) => drop(self.schedules.remove(&name)),
+                Change::RaiseHorizon(to) => self.horizon = self.horizon.max(to),
             }
         }
     }

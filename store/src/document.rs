@@ -30,12 +30,13 @@ pub(crate) fn seal(body: &impl Serialize) -> Bytes {
     format!("{{\"format\":{FORMAT},\"checksum\":\"{checksum}\",\"body\":{body}}}\n").into()
 }
 
-pub(crate) async fn read<T: DeserializeOwned>(objects: &Objects, name: &str) -> Result<Option<T>> {
-    let Some(bytes) = objects.read(name).await? else {
-        return Ok(None);
-    };
+pub(crate) fn unseal<T: DeserializeOwned>(
+    objects: &Objects,
+    name: &str,
+    bytes: &[u8],
+) -> Result<T> {
     let envelope: Envelope =
-        serde_json::from_slice(&bytes).map_err(|error| objects.damaged(name, error))?;
+        serde_json::from_slice(bytes).map_err(|error| objects.damaged(name, error))?;
     if envelope.format > FORMAT {
         return Err(Error::TooNew {
             file: objects.locate(name),
@@ -43,13 +44,20 @@ pub(crate) async fn read<T: DeserializeOwned>(objects: &Objects, name: &str) -> 
         });
     }
     let body = envelope.body.map_or("", RawValue::get);
-    if checksum(body.as_bytes()) != envelope.checksum {
+    if envelope.format == 0 || checksum(body.as_bytes()) != envelope.checksum {
         return Err(objects.damaged(name, "its checksum does not match"));
     }
     serde_json::from_str(body).map_err(|error| objects.damaged(name, error))
 }
 
+/// Never from a cache.
+pub(crate) async fn read<T: DeserializeOwned>(objects: &Objects, name: &str) -> Result<Option<T>> {
+    let bytes = objects.read(name).await?;
+    bytes.map(|bytes| unseal(objects, name, &bytes)).transpose()
+}
+
+/// For a file whose name is never used again.
 pub(crate) async fn require<T: DeserializeOwned>(objects: &Objects, name: &str) -> Result<T> {
-    let found = read(objects, name).await?;
-    found.ok_or_else(|| objects.damaged(name, "it is missing"))
+    let verify = |whole: Vec<Bytes>| unseal(objects, name, &whole[0]);
+    objects.read_verified(name, None, verify).await
 }

@@ -3,13 +3,17 @@
 //! A [`FeedWriter`] writes a feed's files where no reader looks. [`Store::commit`] then makes
 //! the feed appear, whole, in the next [`Snapshot`]. A reader follows a [`FeedEntry`] to its
 //! [`Manifest`], picks the [`Block`]s it needs, and reads their columns through the cache.
-//! `docs/architecture.md` describes the files.
+//! `docs/operations.md` describes the files.
 
 mod catalog;
+mod check;
 mod document;
 mod encode;
 mod error;
 mod feed;
+mod feed_map;
+mod files;
+mod free;
 pub mod live;
 mod log;
 mod manifest;
@@ -23,14 +27,23 @@ mod writer;
 use std::sync::Arc;
 
 pub use catalog::{Change, Function, Snapshot, View};
+pub use check::{Checked, Owner};
 pub use error::{Error, Result};
 pub use feed::FeedEntry;
+pub use feed_map::FeedMap;
+pub use free::{Amount, Freed, Grace};
 pub use manifest::{Block, DataFile, Manifest, NameSet, StoredTable};
 pub use schedule::{Action, Claim, Progress, Schedule, Trigger};
 pub use tables::{Part, UserTable};
 pub use writer::FeedWriter;
 
-use crate::log::Log;
+/// What a simulation replaces, to run a store over a disk or a bucket that fails.
+pub mod backend {
+    pub use crate::log::LogShape;
+    pub use crate::objects::{Backend, Clock, Disk, Folder, Listed, clipped};
+}
+
+use crate::log::{Log, LogShape};
 use crate::objects::Objects;
 use crate::reader::Caches;
 use crate::staging::Staging;
@@ -45,22 +58,39 @@ pub struct Store {
 impl Store {
     /// Opens the store at a path or an `s3://` URL. One that does not exist reads as empty.
     pub fn open(location: &str, cache_bytes: usize) -> Result<Self> {
-        Ok(Self::over(Objects::open(location)?, cache_bytes))
+        Ok(Self::over(
+            Objects::open(location)?,
+            LogShape::default(),
+            cache_bytes,
+        ))
     }
 
     /// A store in a temporary folder that goes when the store is dropped.
     pub fn temporary(cache_bytes: usize) -> Result<Self> {
-        Ok(Self::over(Objects::temporary()?, cache_bytes))
+        Ok(Self::over(
+            Objects::temporary()?,
+            LogShape::default(),
+            cache_bytes,
+        ))
+    }
+
+    pub fn on_backend(backend: impl backend::Backend + 'static, shape: LogShape) -> Self {
+        Self::over(Objects::over(backend, "simulated"), shape, 0)
+    }
+
+    /// Whether each read takes a round trip, so that many should be under way at once.
+    pub fn is_remote(&self) -> bool {
+        self.objects.is_remote()
     }
 
     pub fn remove_if_temporary(&self) {
         self.objects.remove_if_temporary();
     }
 
-    fn over(objects: Objects, cache_bytes: usize) -> Self {
+    fn over(objects: Objects, shape: LogShape, cache_bytes: usize) -> Self {
         let objects = Arc::new(objects);
         Self {
-            log: Arc::new(Log::new(Arc::clone(&objects))),
+            log: Arc::new(Log::new(Arc::clone(&objects), shape)),
             objects,
             caches: Arc::new(Caches::new(cache_bytes)),
             staging: None,

@@ -1,6 +1,7 @@
 //! Reads manifests and the columns of blocks, verifies them, and keeps the hot ones decoded.
 
 use std::hash::Hash;
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef};
@@ -18,13 +19,14 @@ use tine_schema::Table;
 
 use crate::document::{self, checksum};
 use crate::encode::CHECKSUMS_KEY;
+use crate::objects::{Objects, clipped};
 use crate::{Block, DataFile, FeedEntry, Manifest, Result, Store};
 
 /// Manifests and footers are small and needed by every query, so they are kept in any case.
 const LEAST_METADATA_BYTES: usize = 16 << 20;
 
 #[derive(Clone)]
-struct StatedWeight;
+pub(crate) struct StatedWeight;
 
 impl<K, V> Weighter<K, (V, usize)> for StatedWeight {
     fn weight(&self, _: &K, (_, bytes): &(V, usize)) -> u64 {
@@ -32,9 +34,9 @@ impl<K, V> Weighter<K, (V, usize)> for StatedWeight {
     }
 }
 
-type Cache<K, V> = quick_cache::sync::Cache<K, (V, usize), StatedWeight>;
+pub(crate) type Cache<K, V> = quick_cache::sync::Cache<K, (V, usize), StatedWeight>;
 
-fn cache<K: Eq + Hash, V: Clone>(bytes: usize, shards: usize) -> Cache<K, V> {
+pub(crate) fn cache<K: Eq + Hash, V: Clone>(bytes: usize, shards: usize) -> Cache<K, V> {
     let mut options = quick_cache::OptionsBuilder::new();
     options
         .shards(shards)
@@ -50,7 +52,7 @@ fn cache<K: Eq + Hash, V: Clone>(bytes: usize, shards: usize) -> Cache<K, V> {
 }
 
 pub(crate) struct Caches {
-    manifests: Cache<String, Arc<Manifest>>,
+    pub manifests: Cache<String, Arc<Manifest>>,
     footers: Cache<String, Arc<Footer>>,
     /// By the footer's checksum, which stands for all of a file's contents; row group; column.
     columns: Cache<(u64, usize, usize), ArrayRef>,
@@ -74,10 +76,14 @@ struct Footer {
 
 impl Store {
     pub async fn manifest(&self, feed: &FeedEntry) -> Result<Arc<Manifest>> {
-        if let Some((manifest, _)) = self.caches.manifests.get(&feed.manifest) {
+        self.manifest_at(&feed.manifest).await
+    }
+
+    pub async fn manifest_at(&self, path: &str) -> Result<Arc<Manifest>> {
+        if let Some((manifest, _)) = self.caches.manifests.get(path) {
             return Ok(manifest);
         }
-        let manifest: Arc<Manifest> = document::require(&self.objects, &feed.manifest).await?;
+        let manifest: Arc<Manifest> = document::require(&self.objects, path).await?;
         let items = manifest
             .tables
             .values()
@@ -85,7 +91,7 @@ impl Store {
         let weight = (items.sum::<usize>() + manifest.description.feedlets.len() + 16) * 160;
         self.caches
             .manifests
-            .insert(feed.manifest.clone(), (Arc::clone(&manifest), weight));
+            .insert(path.to_owned(), (Arc::clone(&manifest), weight));
         Ok(manifest)
     }
 
@@ -132,22 +138,18 @@ impl Store {
         columns: &[usize],
     ) -> Result<Vec<ArrayRef>> {
         let footer = self.footer(table, file).await?;
-        let group = footer.metadata.metadata().row_group(block.row_group);
-        let range = |&column: &usize| {
-            let (start, length) = group.column(column).byte_range();
-            start..start + length
-        };
+        let range = |&column: &usize| footer.range(block.row_group, column);
         let ranges: Vec<_> = columns.iter().map(range).collect();
-        let chunks = self.objects.read_ranges(&file.path, &ranges).await?;
-        for (column, bytes) in columns.iter().zip(&chunks) {
-            let found = checksum(bytes);
-            let at = (block.row_group * group.num_columns() + column) * found.len();
-            if footer.checksums.get(at..at + found.len()) != Some(&found) {
-                return Err(self
-                    .objects
-                    .damaged(&file.path, "a column's checksum does not match"));
+        let verify = |chunks: Vec<Bytes>| {
+            for (&column, bytes) in columns.iter().zip(&chunks) {
+                footer.verify(&self.objects, file, (block.row_group, column), bytes)?;
             }
-        }
+            Ok(chunks)
+        };
+        let chunks = self
+            .objects
+            .read_verified(&file.path, Some(&ranges), verify);
+        let chunks = chunks.await?;
         let chunks = Chunks(ranges.iter().map(|range| range.start).zip(chunks).collect());
         let mask = ProjectionMask::roots(footer.metadata.parquet_schema(), columns.iter().copied());
         let reader =
@@ -171,24 +173,78 @@ impl Store {
             return Ok(footer);
         }
         let range = file.footer_start..file.size;
-        let bytes = self
+        let ranges = Some(std::slice::from_ref(&range));
+        let verify = |bytes: Vec<Bytes>| Footer::read(&self.objects, table, file, &bytes[0]);
+        let footer = self
             .objects
-            .read_ranges(&file.path, &[range])
-            .await?
-            .remove(0);
-        if checksum(&bytes) != file.footer_checksum {
-            return Err(self
-                .objects
-                .damaged(&file.path, "its footer's checksum does not match"));
-        }
-        let footer =
-            parse_footer(table, &bytes).map_err(|error| self.objects.damaged(&file.path, error))?;
+            .read_verified(&file.path, ranges, verify)
+            .await?;
         let weight = footer.metadata.metadata().memory_size();
         let footer = Arc::new(footer);
         self.caches
             .footers
             .insert(file.path.clone(), (Arc::clone(&footer), weight));
         Ok(footer)
+    }
+}
+
+impl Footer {
+    fn read(objects: &Objects, table: Table, file: &DataFile, bytes: &[u8]) -> Result<Self> {
+        let damaged = |reason: &dyn ToString| objects.damaged(&file.path, reason.to_string());
+        if (bytes.len() as u64) < file.size.saturating_sub(file.footer_start) {
+            return Err(damaged(&format!(
+                "it is shorter than its {} bytes",
+                file.size
+            )));
+        } else if checksum(bytes) != file.footer_checksum {
+            return Err(damaged(&"its footer's checksum does not match"));
+        }
+        parse_footer(table, bytes).map_err(|error| damaged(&error))
+    }
+
+    fn range(&self, row_group: usize, column: usize) -> Range<u64> {
+        let group = self.metadata.metadata().row_group(row_group);
+        let (start, length) = group.column(column).byte_range();
+        start..start + length
+    }
+
+    fn verify(
+        &self,
+        objects: &Objects,
+        file: &DataFile,
+        (row_group, column): (usize, usize),
+        bytes: &[u8],
+    ) -> Result<()> {
+        let (found, columns) = (
+            checksum(bytes),
+            self.metadata.parquet_schema().num_columns(),
+        );
+        let at = (row_group * columns + column) * found.len();
+        match self.checksums.get(at..at + found.len()) == Some(&found) {
+            true => Ok(()),
+            false => Err(objects.damaged(&file.path, "a column's checksum does not match")),
+        }
+    }
+}
+
+/// Verifies every byte of a data file.
+pub(crate) fn verify_file(
+    objects: &Objects,
+    table: Table,
+    file: &DataFile,
+    bytes: &Bytes,
+) -> Result<()> {
+    let tail = clipped(bytes, &(file.footer_start..u64::MAX));
+    let footer = Footer::read(objects, table, file, &tail)?;
+    for row_group in 0..footer.metadata.metadata().num_row_groups() {
+        for column in 0..footer.metadata.parquet_schema().num_columns() {
+            let chunk = clipped(bytes, &footer.range(row_group, column));
+            footer.verify(objects, file, (row_group, column), &chunk)?;
+        }
+    }
+    match bytes.starts_with(b"PAR1") {
+        true => Ok(()),
+        false => Err(objects.damaged(&file.path, "it does not start as Parquet does")),
     }
 }
 

@@ -40,7 +40,7 @@ impl Staging {
     pub fn changes_for(&self, latest: &Snapshot) -> Result<Vec<Change>, String> {
         let (base, changes) = (&*self.base, self.staged.lock().1.clone());
         let identity = |snapshot: &Snapshot, name| snapshot.tables.get(name).map(|table| table.id);
-        let feed = |name| (base.feeds.get(name) != latest.feeds.get(name)).then_some(name);
+        let is_changed = |feed: &str| base.feeds.get(feed) != latest.feeds.get(feed);
         let relation = |name| {
             (base.views.get(name) != latest.views.get(name)
                 || base.tables.get(name) != latest.tables.get(name))
@@ -51,8 +51,8 @@ impl Staging {
         let schedule =
             |name| (base.schedules.get(name) != latest.schedules.get(name)).then_some(name);
         let disputed = changes.iter().find_map(|change| match change {
-            Change::PutFeed(entry) => feed(&entry.name),
-            Change::DropFeed(name) => feed(name),
+            Change::PutFeed(entry) => is_changed(&entry.name).then_some(&entry.name),
+            Change::DropFeed(name) => is_changed(name).then_some(name),
             Change::PutView(view) => relation(&view.name),
             Change::PutTable(table) => relation(&table.name),
             Change::DropView(name) | Change::DropTable(name) => relation(name),
@@ -63,6 +63,7 @@ impl Staging {
             Change::DropFunction(name) => function(name),
             Change::PutSchedule(entry) => schedule(&entry.name),
             Change::DropSchedule(name) => schedule(name),
+            Change::RaiseHorizon(_) => None,
         });
         disputed.cloned().map_or(Ok(changes), Err)
     }

@@ -44,7 +44,7 @@ pub struct Part {
 impl Store {
     /// Makes a file of the table durable. No reader sees it until a commit lists it.
     pub async fn write_part(&self, table: &UserTable, parquet: Bytes, rows: u64) -> Result<Part> {
-        let (folder, file) = (table.id.simple(), Uuid::new_v4().simple());
+        let (folder, file) = (table.id.simple(), self.objects.new_id().simple());
         let part = Part {
             path: format!("tables/table_id={folder}/{file}.parquet"),
             checksum: checksum(&parquet),
@@ -57,13 +57,14 @@ impl Store {
     }
 
     pub async fn read_part(&self, part: &Part) -> Result<Bytes> {
-        let damaged = |reason| Err(self.objects.damaged(&part.path, reason));
-        match self.objects.read(&part.path).await? {
-            None => damaged("it is missing"),
-            Some(bytes) if checksum(&bytes) != part.checksum => {
-                damaged("its checksum does not match")
-            }
-            Some(bytes) => Ok(bytes),
+        let verify = |mut whole: Vec<Bytes>| self.verify_part(part, whole.remove(0));
+        self.objects.read_verified(&part.path, None, verify).await
+    }
+
+    pub(crate) fn verify_part(&self, part: &Part, bytes: Bytes) -> Result<Bytes> {
+        match checksum(&bytes) == part.checksum {
+            true => Ok(bytes),
+            false => Err((self.objects).damaged(&part.path, "its checksum does not match")),
         }
     }
 

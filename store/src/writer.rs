@@ -61,9 +61,9 @@ struct WrittenTable {
 impl FeedWriter {
     pub(crate) fn new(objects: Arc<Objects>) -> Self {
         Self {
+            id: objects.new_id(),
             objects,
             runtime: Handle::current(),
-            id: Uuid::new_v4(),
             encoders: Default::default(),
             state: Mutex::default(),
             in_flight: Mutex::default(),

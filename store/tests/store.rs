@@ -70,7 +70,7 @@ async fn put_view(store: &Store, name: String) {
 }
 
 fn commit_file(folder: &Path, version: u64) -> PathBuf {
-    folder.join(format!("log/{version:020}.json"))
+    folder.join(format!("log/{:017}/{version:020}.json", version / 1000))
 }
 
 #[tokio::test]

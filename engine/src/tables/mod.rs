@@ -13,7 +13,7 @@ use datafusion::common::DFSchema;
 use datafusion::logical_expr::CreateMemoryTable;
 use tine_store::{Change, Snapshot, UserTable};
 
-pub(crate) use parts::{StoredRows, merge_small_parts, write_parts};
+pub(crate) use parts::{StoredRows, merge_all_small_parts, merge_small_parts, write_parts};
 pub(crate) use temporary::TemporaryTable;
 
 use crate::catalog::Temporary;

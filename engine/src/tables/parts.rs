@@ -76,19 +76,45 @@ pub(crate) async fn write_parts(
 /// The table is whole without it, so a failure is left for the next insert to retry.
 pub(crate) async fn merge_small_parts(store: &Arc<Store>, name: &str) {
     // A merge among staged changes would make them clash with other writers' rows.
-    while !store.is_staged() && merge_once(store, name).await.unwrap_or(false) {}
+    while !store.is_staged() && matches!(merge_once(store, name, alike).await, Ok(1..)) {}
 }
 
-async fn merge_once(store: &Arc<Store>, name: &str) -> Result<bool> {
+/// Leaves no two neighbours that would fit in one part. Returns how many parts fewer there are.
+pub(crate) async fn merge_all_small_parts(store: &Arc<Store>, name: &str) -> Result<usize> {
+    let mut fewer = 0;
+    while let merged @ 1.. = merge_once(store, name, fitting).await? {
+        fewer += merged;
+    }
+    Ok(fewer)
+}
+
+fn fit_in_one(parts: &[Part]) -> bool {
+    parts.iter().map(|part| part.size).sum::<u64>() < PART_BYTES as u64
+}
+
+fn alike(parts: &[Part]) -> Option<&[Part]> {
+    (parts.windows(PARTS_PER_MERGE))
+        .find(|parts| fit_in_one(parts) && parts.iter().map(|part| part.merges).all_equal())
+}
+
+/// The first two neighbours that fit in one part, and as many more as do.
+fn fitting(parts: &[Part]) -> Option<&[Part]> {
+    let rest = &parts[parts.windows(2).position(fit_in_one)?..];
+    let runs = (2..=rest.len()).map(|count| &rest[..count]);
+    runs.take_while(|run| fit_in_one(run)).last()
+}
+
+/// Merges the neighbours that `choose` picks. Returns how many parts fewer there are.
+async fn merge_once(
+    store: &Arc<Store>,
+    name: &str,
+    choose: fn(&[Part]) -> Option<&[Part]>,
+) -> Result<usize> {
     let Some(table) = store.snapshot().await?.tables.get(name).cloned() else {
-        return Ok(false);
+        return Ok(0);
     };
-    let are_alike = |parts: &&[Part]| {
-        let size: u64 = parts.iter().map(|part| part.size).sum();
-        size < PART_BYTES as u64 && parts.iter().map(|part| part.merges).all_equal()
-    };
-    let Some(small) = table.parts.windows(PARTS_PER_MERGE).find(are_alike) else {
-        return Ok(false);
+    let Some(small) = choose(&table.parts) else {
+        return Ok(0);
     };
     let all = StoredRows {
         parts: small.to_vec(),
@@ -117,8 +143,9 @@ async fn merge_once(store: &Arc<Store>, name: &str) -> Result<bool> {
     store.commit(swap).await?;
     if !landed {
         store.discard_parts(&merged).await;
+        return Ok(0);
     }
-    Ok(landed)
+    Ok(small.len().saturating_sub(merged.len()))
 }
 
 /// Some columns of some parts.
