@@ -4,8 +4,8 @@ use foldhash::HashMap;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Totals {
+    /// All three stop at the ends of a bigint.
     pub count: i64,
-    /// These two stop at the ends of a bigint.
     pub dur: i64,
     pub self_dur: i64,
 }
@@ -13,7 +13,7 @@ pub struct Totals {
 impl Totals {
     #[inline]
     pub fn add(&mut self, other: Self) {
-        self.count += other.count;
+        self.count = self.count.saturating_add(other.count);
         self.dur = self.dur.saturating_add(other.dur);
         self.self_dur = self.self_dur.saturating_add(other.self_dur);
     }

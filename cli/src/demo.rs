@@ -23,10 +23,34 @@ const TRACES: [(&str, &str, &[u8]); 2] = [
     ),
 ];
 
+/// Made-up runs for trying `align`: a name, how many samples, and how far through one signal the
+/// run is at each share of its length. Uniform scaling suffices for the second, but not the third.
+type Wave = (&'static str, u32, fn(f64) -> f64);
+const WAVES: [Wave; 3] = [
+    ("wave-even", 60, |share| share),
+    ("wave-slow", 80, |share| share),
+    ("wave-uneven", 70, |share| {
+        share * share * (3.0 - 2.0 * share)
+    }),
+];
+
+/// A spike, a plateau and a swell, as CSV with a sample each 10 ms.
+fn wave(samples: u32, progress: fn(f64) -> f64) -> String {
+    let rows = (0..samples).map(|sample| {
+        let at = progress(f64::from(sample) / f64::from(samples - 1));
+        let hump = |center: f64, width: f64| (1.0 - ((at - center) / width).powi(2)).max(0.0);
+        let plateau = (4.0 * hump(0.45, 0.14)).min(1.0);
+        let load = 10.0 + 80.0 * hump(0.15, 0.06) + 40.0 * plateau + 60.0 * hump(0.8, 0.12);
+        format!("{},{load:.1}\n", sample * 10)
+    });
+    format!("time_ms,load\n{}", String::from_iter(rows))
+}
+
 const NEXT: &str = r#"
 Try next:
   tine sql "SELECT name, count(*), format_duration(max(dur)) AS worst FROM intervals GROUP BY name"
   tine plot timeseries "SELECT * FROM samples WHERE name = 'Allocated Memory'" -o memory.png
+  tine plot alignment "SELECT * FROM samples WHERE feed IN ('wave-even', 'wave-uneven')" -o waves.png
   tine report metronome -o metronome.html
   tine ingest your-trace.json
   tine sql      # a prompt
@@ -45,14 +69,19 @@ pub struct Demo {
 impl Demo {
     pub async fn run(self, global: &Global) -> Result<()> {
         let engine = global.engine(&[], true).await?;
-        for (feed, about, bytes) in TRACES {
-            println!("Loading {feed}.trace, {about}.");
+        let traces = TRACES.map(|(feed, about, bytes)| (feed, "trace", about, bytes.to_vec()));
+        let waves = WAVES.map(|(feed, samples, progress)| {
+            let about = "a synthetic run for trying align";
+            (feed, "csv", about, wave(samples, progress).into_bytes())
+        });
+        for (feed, extension, about, bytes) in traces.into_iter().chain(waves) {
+            println!("Loading {feed}.{extension}, {about}.");
             let started = Instant::now();
             let request = IngestRequest {
-                source: Source::Stream(Box::new(bytes)),
+                source: Source::Stream(Box::new(std::io::Cursor::new(bytes))),
                 landing: Landing {
                     feed: feed.into(),
-                    source: format!("bundled {feed}.trace"),
+                    source: format!("bundled {feed}.{extension}"),
                     ..Landing::default()
                 },
                 options: Default::default(),

@@ -2,6 +2,7 @@
 
 use std::ops::RangeInclusive;
 
+use tine_align::Method;
 use tine_calls::Likeness;
 use tine_schema::{FINE_PER_NANOSECOND, parse_duration, parse_fine_duration};
 
@@ -50,6 +51,12 @@ pub struct Options {
     pub(crate) same: Option<Likeness>,
     pub(crate) outlines: bool,
     pub(crate) inverted: bool,
+    pub(crate) method: Option<Method>,
+    pub(crate) band: Option<f64>,
+    pub(crate) unnormalized: bool,
+    pub(crate) run: Option<String>,
+    pub(crate) highlight: Option<(i64, i64)>,
+    pub(crate) highlight_b: Option<(i64, i64)>,
 }
 
 /// How an execution figure shows its calls, from close up to far away.
@@ -97,6 +104,8 @@ macro_rules! options {
 
 const ALL: &[Kind] = &Kind::ALL;
 const OF_THREADS: &[Kind] = &[Timeline, Threadmap, Execution];
+const OF_RUNS: &[Kind] = &[Alignment, Runs];
+const OF_A_WINDOW: &[Kind] = &[Timeline, Threadmap, Execution, Alignment, Runs];
 
 pub const OPTIONS: &[OptionDoc] = options! {
     "title", Some("TEXT"), ALL, "The title", title = text;
@@ -104,18 +113,19 @@ pub const OPTIONS: &[OptionDoc] = options! {
         width = |text| whole(text, 320..=4000);
     "height", Some("PIXELS"), ALL, "The height (default: to suit the figure)",
         height = |text| whole(text, 160..=4000);
-    "x_label", Some("TEXT"), &[Histogram, Timeseries, Oscilloscope, Heatmap, Timeline, Threadmap],
+    "x_label", Some("TEXT"),
+        &[Histogram, Timeseries, Oscilloscope, Heatmap, Timeline, Threadmap, Alignment, Runs],
         "The caption of the horizontal axis", x_label = text;
-    "y_label", Some("TEXT"), &[Histogram, Timeseries, Oscilloscope, Heatmap, Execution],
+    "y_label", Some("TEXT"), &[Histogram, Timeseries, Oscilloscope, Heatmap, Execution, Alignment],
         "The caption of the vertical axis", y_label = text;
-    "unit", Some("UNIT"), &[Histogram, Timeseries, Pie, Heatmap, Flamegraph],
+    "unit", Some("UNIT"), &[Histogram, Timeseries, Pie, Heatmap, Flamegraph, Alignment, Runs],
         "The unit of the values, such as B/s; ns shows durations, and % shows 0.7 as 70%",
         unit = text;
     "log_x", None, &[Histogram, Timeseries], "A logarithmic horizontal axis", log_x = switch;
     "log_y", None, &[Histogram, Timeseries, Heatmap], "A logarithmic vertical axis",
         log_y = switch;
     "colors", Some("LIST"),
-        &[Histogram, Timeseries, Oscilloscope, Pie, Timeline, Execution, Flamegraph],
+        &[Histogram, Timeseries, Oscilloscope, Pie, Timeline, Execution, Flamegraph, Alignment, Runs],
         "Colours by name, such as 'Mark=red, Sweep=#0072b2'", colors = colors;
     "reference", Some("VALUE"), &[Histogram, Timeseries],
         "A dashed line at this value, such as 0.7 or 500us", reference = quantity;
@@ -147,8 +157,8 @@ pub const OPTIONS: &[OptionDoc] = options! {
     "strips", Some("COUNT"), &[Oscilloscope],
         "The most strips that an oscilloscope shows before it overlays them",
         strips = |text| whole(text, 1..=1000);
-    "start_ts", Some("TIME"), OF_THREADS, "The first moment to show", start_ts = time;
-    "end_ts", Some("TIME"), OF_THREADS, "The moment to show up to", end_ts = time;
+    "start_ts", Some("TIME"), OF_A_WINDOW, "The first moment to show", start_ts = time;
+    "end_ts", Some("TIME"), OF_A_WINDOW, "The moment to show up to", end_ts = time;
     "threads", Some("PATTERNS"), OF_THREADS,
         "The threads to show, with wildcards, such as 'main, worker-*'", threads = text;
     "sort", Some("ORDER"), OF_THREADS,
@@ -178,6 +188,18 @@ pub const OPTIONS: &[OptionDoc] = options! {
         outlines = switch;
     "inverted", None, &[Flamegraph], "Merge paths from the innermost frame outward",
         inverted = switch;
+    "method", Some("METHOD"), OF_RUNS, "How runs are aligned: dtw (default), uniform or multiscale",
+        method = |text| choice(text, &Method::NAMED);
+    "band", Some("COUNT"), OF_RUNS, "How many samples an alignment may stray",
+        band = |text| whole(text, 0..=u32::MAX);
+    "normalize", None, OF_RUNS, "Align series scaled to mean 0 and deviation 1 (default true)",
+        unnormalized = |text| switch(text).map(|normalize| !normalize);
+    "run", Some("NAME"), OF_RUNS, "The run at the top, with which the others are aligned",
+        run = text;
+    "highlight", Some("FROM..TO"), OF_RUNS,
+        "A time of the run at the top to find in the others, such as 0.5s..0.7s", highlight = span;
+    "highlight_b", Some("FROM..TO"), &[Alignment],
+        "A time of the run at the left to find in the other", highlight_b = span;
 };
 
 impl Options {
@@ -281,6 +303,14 @@ fn time(text: &str) -> Result<i64, Expected> {
         .ok()
         .or_else(|| parse_duration(text).ok());
     time.ok_or_else(|| "a ts, in nanoseconds or with a unit, such as 2.5s".into())
+}
+
+fn span(text: &str) -> Result<(i64, i64), Expected> {
+    let (from, to) = text.split_once("..").unwrap_or((text, text));
+    let ends = time(from).ok().zip(time(to).ok());
+    (ends.filter(|(from, to)| from <= to)).ok_or_else(|| {
+        "a ts and a later one, in nanoseconds or with units, such as 0.5s..0.7s".into()
+    })
 }
 
 fn choice<T: Copy>(text: &str, choices: &[(&str, T)]) -> Result<T, Expected> {

@@ -29,7 +29,7 @@ use datafusion::physical_planner::ExtensionPlanner;
 
 pub use catalog::{FilterDoc, FilterKind, catalog};
 
-pub use origin::computed_by;
+pub use origin::{Aligned, aligned, computed_by};
 pub use plugin::{SeriesFilter, register};
 pub use sql::{named_feeds, prepare_call, prepare_statement, select_all, wrap_in_subquery};
 

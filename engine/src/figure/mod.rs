@@ -62,9 +62,15 @@ impl Figure {
     }
 
     pub(crate) async fn draw(&self, state: SessionState, plan: LogicalPlan) -> Result<Scene> {
-        let (kind, options) = self.parsed(defaults_for(&plan))?;
+        let (kind, mut options) = self.parsed(defaults_for(&plan))?;
         let plan = match kind {
             Kind::Execution | Kind::Timeline => with_objects(&state, plan)?,
+            Kind::Alignment | Kind::Runs if let Some(aligned) = tine_udfs::aligned(&plan)? => {
+                for (name, value) in &aligned.options {
+                    options.set(name, Some(value))?;
+                }
+                aligned.samples
+            }
             _ => plan,
         };
         let analyzed =

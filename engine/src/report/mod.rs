@@ -4,7 +4,7 @@
 //! is a section, headed by its comment, and left out if it has no rows.
 
 mod page;
-mod predefined;
+pub(crate) mod predefined;
 mod table;
 
 use std::path::Path;

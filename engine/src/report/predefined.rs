@@ -17,7 +17,7 @@ const KINDS: [(&str, &str, &str); 4] = [
 ];
 
 /// The statements that draw them. The feed's text reaches those only through `variables`.
-pub(super) fn script(
+pub(crate) fn script(
     properties: &Map<String, serde_json::Value>,
     variables: &mut Variables,
 ) -> String {

@@ -1,5 +1,6 @@
 //! The kinds of figure. Each picks its columns, reduces the rows and lays out a scene.
 
+mod aligned;
 mod calls;
 mod execution;
 mod flamegraph;
@@ -30,13 +31,15 @@ pub enum Kind {
     Threadmap,
     Execution,
     Flamegraph,
+    Alignment,
+    Runs,
     /// The numbered one of those given to [`crate::register`].
     Plugin(usize),
 }
 
 impl Kind {
     /// Those that are built in.
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 11] = [
         Self::Histogram,
         Self::Timeseries,
         Self::Oscilloscope,
@@ -46,6 +49,8 @@ impl Kind {
         Self::Threadmap,
         Self::Execution,
         Self::Flamegraph,
+        Self::Alignment,
+        Self::Runs,
     ];
 
     /// Those that are built in, then those that are registered.
@@ -65,6 +70,8 @@ impl Kind {
             Self::Threadmap => "threadmap",
             Self::Execution => "execution",
             Self::Flamegraph => "flamegraph",
+            Self::Alignment => "alignment",
+            Self::Runs => "runs",
             Self::Plugin(index) => plugin::registered()[index].name(),
         }
     }
@@ -105,6 +112,8 @@ pub fn draw(kind: Kind, options: &Options, rows: &dyn Rows) -> Result<Scene, Err
         Kind::Threadmap => threadmap::draw(options, rows),
         Kind::Execution => execution::draw(options, rows),
         Kind::Flamegraph => flamegraph::draw(options, rows),
+        Kind::Alignment => aligned::matrix::draw(options, rows),
+        Kind::Runs => aligned::stacked::draw(options, rows),
         Kind::Plugin(index) => plugin::draw(index, options, rows),
     }
 }

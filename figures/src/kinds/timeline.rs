@@ -180,7 +180,8 @@ pub(super) fn draw(options: &Options, rows: &dyn Rows) -> Result<Scene, Error> {
         let ticks = track.instants.iter().map(|&x| f64::from(x) + 0.5);
         let ticks = ticks.map(|x| vec![(x, rule), (x, y)]).collect();
         above.push(Item::Lines(ticks, Stroke::new(INK, 1.0, Pen::Crisp)));
-        for (depth, mark) in track.calls.marks() {
+        let mut marks = track.calls.marks().peekable();
+        while let Some((depth, mark)) = marks.next() {
             let (top, name) = (y + depth as f64 * LANE, &texts[mark.call.name]);
             let area = Rect::new(calls::pixels(mark), (top, top + LANE - 1.0));
             let color = match &key_colors {
@@ -188,8 +189,11 @@ pub(super) fn draw(options: &Options, rows: &dyn Rows) -> Result<Scene, Error> {
                 None => palette::of_call(name, options),
             };
             fills.add(area, color);
+            // A call that crosses this one covers its end.
+            let next = marks.peek().filter(|next| next.0 == depth);
+            let right = next.map_or(area.right, |next| next.1.from.min(area.right));
             above.extend(calls::label_in(
-                area,
+                area.columns(area.left, right),
                 calls::shown_name(name, options),
                 color,
             ));

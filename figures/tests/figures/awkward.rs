@@ -8,6 +8,7 @@ use proptest::test_runner::{Config, RngSeed};
 use tine_figures::{Format, Kind, OPTIONS};
 use tine_schema::State;
 
+use crate::aligned::OF_RUNS;
 use crate::svg::{self, assert_labels};
 use crate::table::{Table, floats, ints, texts};
 use crate::threads::OF_THREADS;
@@ -151,7 +152,7 @@ fn names_stay_text() {
         ("thread", texts(names)),
         ("state", texts(["sleep"; 3])),
     ]);
-    for kind in Kind::ALL {
+    for kind in Kind::ALL.into_iter().filter(|kind| !OF_RUNS.contains(kind)) {
         let scene = table
             .draw(&kind.to_string(), "title=</title><img>")
             .unwrap();

@@ -102,6 +102,7 @@ fn feeds_are_kept_apart() {
     for kind in tine_figures::Kind::ALL
         .into_iter()
         .filter(|kind| !crate::threads::OF_THREADS.contains(kind))
+        .filter(|kind| !crate::aligned::OF_RUNS.contains(kind))
     {
         assert_labels(
             &table.draw(&kind.to_string(), "").unwrap(),

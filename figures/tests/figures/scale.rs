@@ -35,6 +35,7 @@ fn neither_order_nor_partitions_change_a_figure() {
         for kind in Kind::ALL
             .into_iter()
             .filter(|kind| !crate::threads::OF_THREADS.contains(kind))
+            .filter(|kind| !crate::aligned::OF_RUNS.contains(kind))
         {
             let draw = |table: &Table| svg::source(&table.draw(&kind.to_string(), "").unwrap());
             assert!(draw(&sorted) == draw(&shuffled), "{kind} of {measure}");

@@ -18,6 +18,7 @@ use datafusion::execution::memory_pool::MemoryReservation;
 use datafusion::physical_plan::ExecutionPlanProperties;
 use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
+use tine_align::{Alignment, Cancelled, Cell, LARGEST_VALUE, MOST_COMPARISONS, Method, Run, Warp};
 
 use super::groups::{Groups, Runs, runs};
 use super::memory::reservation;
@@ -26,15 +27,8 @@ use super::output::assemble;
 use super::side::{Indexed, Side};
 use super::sort::Sorted;
 use super::{Batches, Setup, convert};
-use crate::kernels::align::{Alignment, Cancelled, Cell, Method, Run, Warp};
-use crate::kernels::{Output, length};
+use crate::kernels::{OutOfRange, Output, length};
 use crate::plan::spec::{RunsOperation, Source};
-
-/// Those of two single series of 200,000 samples, which take some seconds.
-const MOST_COMPARISONS: u128 = 40_000_000_000;
-
-/// Keeps every sum of squares finite.
-const LARGEST_VALUE: f64 = 1e140;
 
 pub(super) fn run(
     setup: Arc<Setup>,
@@ -309,10 +303,11 @@ fn warped(setup: &Setup, stream: &Side, paths: &Groups, maps: &[Warp]) -> Result
                 stream.ts[rows.start]
             );
         };
+        let map = |time, hint: &mut usize| map.map(time, hint).ok_or(OutOfRange { near_ts: time });
         for row in rows.clone() {
-            let ts = map.map(stream.ts[row], &mut at_start)?;
+            let ts = map(stream.ts[row], &mut at_start)?;
             out.integers[0].push(ts);
-            out.integers[1].push(length(ts, map.map(stream.end[row], &mut at_end)?)?);
+            out.integers[1].push(length(ts, map(stream.end[row], &mut at_end)?)?);
         }
     }
     let parameters = &setup.parameters;

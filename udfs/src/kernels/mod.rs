@@ -4,7 +4,6 @@
 //! [`Series`], which grows at the back and forgets at the front, and writes to an [`Output`].
 //! A filter of two streams looks rows of one up in an [`overlap::Index`] of the other.
 
-pub mod align;
 pub mod calculus;
 pub mod convolve;
 pub mod cover;
@@ -14,6 +13,8 @@ pub mod pair;
 mod sliding;
 pub mod snip;
 pub mod utilization;
+
+pub use tine_align as align;
 
 /// A result that a bigint of nanoseconds cannot hold.
 #[derive(Debug, PartialEq, Eq)]

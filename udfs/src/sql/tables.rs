@@ -111,12 +111,7 @@ fn plan_call(arguments: &mut Arguments, by: &By) -> Result<LogicalPlan> {
             call.join(JoinOperation::Snip, stream, cuts)
         }
         "align" => {
-            let methods = [
-                ("dtw", Method::Dtw),
-                ("uniform", Method::Uniform),
-                ("multiscale", Method::Multiscale),
-            ];
-            let method = arguments.choice("method", &methods)?;
+            let method = arguments.choice("method", &Method::NAMED)?;
             let mut runs = vec![
                 Stream::samples(arguments, "a", by)?,
                 Stream::samples(arguments, "b", by)?,

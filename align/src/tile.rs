@@ -23,6 +23,17 @@ pub struct Borders {
     pub column: Vec<f64>,
 }
 
+impl Borders {
+    /// Those of the whole matrix, which every path enters at the corner.
+    pub fn of_origin(whole: &Tile) -> Self {
+        let border = |cells: &Range<usize>| [vec![0.0], vec![f64::INFINITY; cells.len()]].concat();
+        Self {
+            row: border(&whole.columns),
+            column: border(&whole.rows),
+        }
+    }
+}
+
 pub struct Matrix<'a> {
     a: &'a [Vec<f64>],
     /// Backward, as an anti-diagonal meets them.

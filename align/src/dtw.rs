@@ -35,16 +35,11 @@ pub fn path(
         is_wanted,
         path: Vec::new(),
     };
-    let mut borders = Borders {
-        row: vec![f64::INFINITY; b.len() + 1],
-        column: vec![f64::INFINITY; a.len() + 1],
-    };
-    (borders.row[0], borders.column[0]) = (0.0, 0.0);
     let whole = Tile {
         rows: 0..a.len(),
         columns: 0..b.len(),
     };
-    search.walk_back(&whole, &borders)?;
+    search.walk_back(&whole, &Borders::of_origin(&whole))?;
     search.path.reverse();
     Ok(search.path)
 }

@@ -1,10 +1,13 @@
 //! Stacks or calls merged by path, each as wide as its share.
 
+mod difference;
+
 use arrow::array::{Array, AsArray};
 use arrow::compute::cast;
 use arrow::datatypes::DataType;
-use tine_calls::{Nest, Paths, Texts, Totals};
+use tine_calls::{Nest, Paths, Texts};
 
+use self::difference::Change;
 use super::calls::{self, Fills};
 use super::left_out;
 use crate::input::{Columns, optional, scan};
@@ -30,6 +33,8 @@ struct Flames {
     /// The most weight that forgetting has cost any one path.
     lost: i64,
     left_out: u64,
+    /// Whether the rows are a result of `compare`.
+    is_differential: bool,
 }
 
 const ROOT: u32 = 0;
@@ -44,6 +49,7 @@ impl Flames {
             is_cut: false,
             lost: 0,
             left_out: 0,
+            is_differential: false,
         }
     }
 
@@ -58,20 +64,16 @@ impl Flames {
         frames: impl DoubleEndedIterator<Item = u32> + ExactSizeIterator,
         inverted: bool,
         dur: i64,
+        change: Change,
     ) {
         if dur == 0 {
             return;
         }
         self.is_cut |= frames.len() > self.most_rows;
-        let (weight, mut node, mut frames) = (
-            Totals {
-                dur,
-                ..Totals::default()
-            },
-            ROOT,
-            frames,
-        );
-        self.paths.totals_mut(ROOT).add(weight);
+        let (mut node, mut frames) = (ROOT, frames);
+        // A change is that of the innermost frame, which an inverted path begins with.
+        let weight = if inverted { change } else { Change::default() }.with_weight(dur);
+        self.paths.totals_mut(ROOT).add(change.with_weight(dur));
         let frames = std::iter::from_fn(|| {
             if inverted {
                 frames.next_back()
@@ -82,6 +84,9 @@ impl Flames {
         for name in std::iter::once(feed).chain(frames.take(self.most_rows)) {
             node = self.paths.child(node, name);
             self.paths.totals_mut(node).add(weight);
+        }
+        if !inverted {
+            self.paths.totals_mut(node).add(change.with_weight(0));
         }
         if self.paths.count() > MOST_PATHS {
             self.forget_light_paths();
@@ -135,7 +140,13 @@ impl Flames {
                     .rev()
                     .copied();
                 match weight.filter(|&weight| weight >= 0 && stacks.is_valid(row)) {
-                    Some(weight) => self.add(feeds[row], outermost_first, options.inverted, weight),
+                    Some(weight) => self.add(
+                        feeds[row],
+                        outermost_first,
+                        options.inverted,
+                        weight,
+                        Change::default(),
+                    ),
                     None => self.left_out += 1,
                 }
             }
@@ -152,7 +163,13 @@ impl Flames {
             while let Some(closed) = nest.close_before(next) {
                 let name = |depth| nest.open.get(depth).unwrap_or(&closed).call.name;
                 let frames = (0..nest.open.len() + 1).map(|depth: usize| name(depth));
-                self.add(closed.data, frames, options.inverted, closed.self_dur);
+                self.add(
+                    closed.data,
+                    frames,
+                    options.inverted,
+                    closed.self_dur,
+                    Change::default(),
+                );
             }
         };
         threads.pass(&["name"], true, |threads, fields, timed| {
@@ -198,6 +215,15 @@ pub(super) fn draw(options: &Options, rows: &dyn Rows) -> Result<Scene, Error> {
     let mut flames = Flames::new(most_rows);
     let mut unit = Some(Unit::Nanoseconds);
     let (texts, count) = match columns.named("frames") {
+        _ if columns
+            .named("path")
+            .and(columns.named("self_dur_b"))
+            .is_some() =>
+        {
+            let (texts, count, are_samples) = flames.add_changes(&columns, rows, options)?;
+            unit = unit.filter(|_| !are_samples);
+            (texts, count)
+        }
         None if columns.named("dur").is_some() => flames.add_calls(rows, options)?,
         Some(frames) if rows.schema().field(frames).data_type().is_list() => {
             let weight = ["weight", "value", "dur"]
@@ -248,9 +274,21 @@ pub(super) fn draw(options: &Options, rows: &dyn Rows) -> Result<Scene, Error> {
         )
     }));
 
+    notes.extend(flames.is_differential.then(|| difference::NOTE.to_owned()));
+
     let mut page = Page::new(KIND, options, 0.0, &notes);
+    if flames.is_differential {
+        page.add_legend(&difference::legend(page.width));
+        page.y += 4.0;
+    }
     let boxes = flames.boxes(&texts, MARGIN, page.width - 2.0 * MARGIN);
     let deepest = boxes.iter().map(|(_, row, _)| *row).max().unwrap_or(0);
+    let change = |node| Change::of(flames.paths.totals(node));
+    let changes = boxes
+        .iter()
+        .skip(1)
+        .map(|&(node, ..)| change(node).significant.abs());
+    let greatest = changes.max().unwrap_or(0);
     let (mut fills, mut above) = (Fills::default(), Vec::new());
     for (node, row, (left, right)) in boxes {
         let top = page.y + ROW * if options.inverted { row } else { deepest - row } as f64;
@@ -258,7 +296,16 @@ pub(super) fn draw(options: &Options, rows: &dyn Rows) -> Result<Scene, Error> {
         let area = Rect::new((left, right - gap), (top, top + ROW - 1.0));
         let (name, weight) = (&texts[flames.paths.name(node)], flames.weight(node));
         let (name, shown, color) = match row {
+            0 if flames.is_differential => {
+                let shown = format!("all: {}", difference::signed(change(ROOT).all, amount));
+                ("all", shown, palette::GRID)
+            }
             0 => ("all", format!("all: {}", amount(total)), palette::GRID),
+            _ if flames.is_differential => (
+                name,
+                calls::shown_name(name, options).to_owned(),
+                change(node).color(greatest),
+            ),
             _ => (
                 name,
                 calls::shown_name(name, options).to_owned(),
@@ -268,9 +315,13 @@ pub(super) fn draw(options: &Options, rows: &dyn Rows) -> Result<Scene, Error> {
         fills.add(area, color);
         above.extend(calls::label_in(area, &shown, color));
         if right - left >= 2.0 {
+            let change = match flames.is_differential && row > 0 {
+                true => change(node).describe(amount),
+                false => String::new(),
+            };
             above.push(Item::tip(
                 area,
-                format!("{name}\n{}, {}", amount(weight), share(weight)),
+                format!("{name}\n{}, {}{change}", amount(weight), share(weight)),
             ));
         }
     }

@@ -4,9 +4,6 @@
 //! runs. So samples that share one match spread over the time for which that match holds, and
 //! order is kept. Before and after the path, time runs at the same speed in both.
 
-use crate::kernels::OutOfRange;
-use crate::kernels::overlap::seek;
-
 pub struct Warp {
     from: Vec<i64>,
     to: Vec<i64>,
@@ -29,10 +26,13 @@ impl Warp {
         Ok(Self { from, to })
     }
 
-    /// `hint` remembers where the last lookup was.
-    pub fn map(&self, time: i64, hint: &mut usize) -> Result<i64, OutOfRange> {
+    /// `hint` remembers where the last lookup was. `None` if a bigint cannot hold the result.
+    pub fn map(&self, time: i64, hint: &mut usize) -> Option<i64> {
         let Self { from, to } = self;
-        *hint = seek(from, &(0..from.len()), *hint, |knot| knot <= time);
+        let is_after = |knot: usize| from.get(knot).is_none_or(|&knot| knot > time);
+        let is_next = |&knot: &usize| is_after(knot) && (knot == 0 || !is_after(knot - 1));
+        let near = (*hint..*hint + 2).find(is_next);
+        *hint = near.unwrap_or_else(|| from.partition_point(|&knot| knot <= time));
         let (knot, next) = (hint.saturating_sub(1), *hint);
         let moved = if next == 0 || next == from.len() {
             i128::from(time) - i128::from(from[knot])
@@ -41,6 +41,6 @@ impl Warp {
             (span(from[knot], time) * span(to[knot], to[next]) / span(from[knot], from[next]))
                 as i128
         };
-        i64::try_from(i128::from(to[knot]) + moved).map_err(|_| OutOfRange { near_ts: time })
+        i64::try_from(i128::from(to[knot]) + moved).ok()
     }
 }

@@ -1,19 +1,26 @@
-//! `align` and `warp`: which sample of one run matches which of another.
+//! Which sample of one run matches which of another.
 //!
 //! A path starts at the first samples of both runs and ends at their last ones. Each step moves
 //! on in one run or in both. Its cost is the sum of the squared differences along it.
 
+mod costs;
 mod dtw;
 mod tile;
 mod warp;
 
 use std::ops::Range;
 
+pub use costs::LeastCosts;
 pub use dtw::Cancelled;
 use itertools::Itertools;
+use serde::{Deserialize, Serialize};
 pub use warp::Warp;
 
-use super::elapsed;
+/// Those of two single series of 200,000 samples, which take some seconds.
+pub const MOST_COMPARISONS: u128 = 40_000_000_000;
+
+/// Keeps every sum of squares finite.
+pub const LARGEST_VALUE: f64 = 1e140;
 
 /// A sample of `a` and a sample of `b`.
 pub type Cell = (usize, usize);
@@ -21,11 +28,19 @@ pub type Cell = (usize, usize);
 /// For each sample of `a`, the samples of `b` that it may match. Neither end ever moves back.
 type Window = Vec<Range<usize>>;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Hash, Serialize, Deserialize)]
 pub enum Method {
     Dtw,
     Uniform,
     Multiscale,
+}
+
+impl Method {
+    pub const NAMED: [(&str, Self); 3] = [
+        ("dtw", Self::Dtw),
+        ("uniform", Self::Uniform),
+        ("multiscale", Self::Multiscale),
+    ];
 }
 
 /// How far `Multiscale` looks to each side of the coarser path, unless a band says.
@@ -36,6 +51,7 @@ const USUAL_RADIUS: usize = 128;
 const COARSEST: usize = 2048;
 
 /// The series of one run, each with a value at every time at which any has a sample.
+#[derive(Clone)]
 pub struct Run {
     pub ts: Vec<i64>,
     pub series: Vec<Vec<f64>>,
@@ -175,7 +191,7 @@ impl Alignment<'_> {
 /// Matches the samples that lie equally far through their runs.
 fn uniform(a: &[i64], b: &[i64]) -> Vec<Cell> {
     let share = |ts: &[i64], row: usize| {
-        elapsed(ts[0], ts[row]) / elapsed(ts[0], ts[ts.len() - 1]).max(1.0)
+        ts[row].abs_diff(ts[0]) as f64 / ts[ts.len() - 1].abs_diff(ts[0]).max(1) as f64
     };
     let apart = |&(i, j): &Cell| (share(a, i) - share(b, j)).abs();
     let next = |&(i, j): &Cell| {
@@ -199,8 +215,8 @@ mod tests {
         Run { ts, series }
     }
 
-    /// Fills the whole matrix, and walks back through it.
-    fn naive(a: &Run, b: &Run, window: &Window) -> Vec<Cell> {
+    /// The whole matrix, with a border before its first row and column.
+    fn all_costs(a: &Run, b: &Run, window: &Window) -> Vec<Vec<f64>> {
         let mut costs = vec![vec![f64::INFINITY; b.len() + 1]; a.len() + 1];
         costs[0][0] = 0.0;
         for (i, row) in window.iter().enumerate() {
@@ -211,6 +227,11 @@ mod tests {
                 costs[i + 1][j + 1] = own + costs[i][j].min(costs[i][j + 1]).min(costs[i + 1][j]);
             }
         }
+        costs
+    }
+
+    fn naive(a: &Run, b: &Run, window: &Window) -> Vec<Cell> {
+        let costs = all_costs(a, b, window);
         let back = |&(i, j): &Cell| {
             let steps = [(i - 1, j - 1), (i - 1, j), (i, j - 1)].into_iter();
             steps
@@ -240,6 +261,12 @@ mod tests {
             let (a, b) = (&run(a), &run(b));
             let alignment = Alignment { a, b, method: Method::Dtw, band };
             prop_assert_eq!(alignment.path(&|| true).unwrap(), naive(a, b, &alignment.banded()));
+
+            let some = |run: &Run| (0..run.len()).map(|n| n / 2 * 2).filter(|n| n % 3 > 0).collect_vec();
+            let (rows, columns, all) = (some(a), some(b), all_costs(a, b, &alignment.banded()));
+            let expected = itertools::iproduct!(&rows, &columns).map(|(i, j)| all[i + 1][j + 1]);
+            let found = alignment.least_costs(&rows, &columns);
+            prop_assert_eq!((found.costs, found.coarseness), (expected.collect_vec(), 1));
         }
     }
 
@@ -253,6 +280,14 @@ mod tests {
         let [exact, multiscale] = [(Method::Dtw, None), (Method::Multiscale, Some(8))]
             .map(|(method, band)| Alignment { a, b, method, band }.path(&|| true).unwrap());
         assert_eq!(exact, multiscale);
+    }
+
+    #[test]
+    fn the_costs_of_a_large_matrix_are_estimated() {
+        let (a, b) = (&run(vec![vec![1.0; 1000]]), &run(vec![vec![4.0; 800]]));
+        let (method, band) = (Method::Dtw, None);
+        let found = Alignment { a, b, method, band }.least_costs(&[999], &[799]);
+        assert_eq!((found.costs, found.coarseness), (vec![9000.0], 4));
     }
 
     #[test]
