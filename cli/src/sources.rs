@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
 use tine_engine::Error;
-use tine_ingest::EXTENSIONS;
+use tine_ingest::without_extensions;
 
 use crate::failure::{Failure, Result};
 
@@ -94,16 +94,6 @@ pub fn feed_or_trace(feed: &mut String, output: &Path) -> Result<Vec<PathBuf>> {
 fn has_known_extension(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     without_extensions(&name) != name
-}
-
-fn without_extensions(mut name: &str) -> &str {
-    while let Some((stem, extension)) = name.rsplit_once('.')
-        && !stem.is_empty()
-        && EXTENSIONS.contains(&extension.to_lowercase().as_str())
-    {
-        name = stem;
-    }
-    name
 }
 
 /// The file's name less its extensions, with as many folders as tell it from the others.

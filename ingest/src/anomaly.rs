@@ -170,6 +170,10 @@ impl Anomalies {
         }
     }
 
+    pub fn has(&self, oddity: Oddity) -> bool {
+        self.0.contains_key(&oddity)
+    }
+
     /// Fails with the first repair, if there is one.
     pub fn refuse_repairs(&self) -> Result<()> {
         let repairs = self.0.iter().filter(|(oddity, _)| oddity.is_repair);

@@ -233,7 +233,7 @@ impl Legend for Directory {
         feedlet
     }
 
-    fn frames(&self, key: &[u8]) -> Vec<&str> {
+    fn frames<'a>(&'a self, key: &'a [u8]) -> Vec<&'a str> {
         let name = |&id: &[u8; 4]| {
             str::from_utf8(self.frames.get(u32::from_ne_bytes(id))).unwrap_or_default()
         };
@@ -244,11 +244,11 @@ impl Legend for Directory {
         self.fixed_tracks
     }
 
-    fn describe(self: Box<Self>, feed: &mut FeedDescription) {
+    fn describe(&self, feed: &mut FeedDescription) {
         let wall_offset = self.wall_offset;
-        feed.type_space = self.type_space;
-        feed.properties = self.properties;
-        feed.event_types = self.event_types;
+        feed.type_space.clone_from(&self.type_space);
+        feed.properties.clone_from(&self.properties);
+        feed.event_types.clone_from(&self.event_types);
         let (first, last) = feed.span.unwrap_or_default();
         let fits = |offset: &i64| {
             first
@@ -258,7 +258,7 @@ impl Legend for Directory {
         };
         (feed.clock, feed.wall_offset) = match wall_offset {
             None if WALL_CLOCK_TIMES.contains(&last) => (Some("realtime".into()), Some(0)),
-            offset => (self.clock, offset.filter(fits)),
+            offset => (self.clock.clone(), offset.filter(fits)),
         };
     }
 }

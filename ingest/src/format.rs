@@ -142,6 +142,10 @@ impl Format {
             .expect("the last takes anything")
     }
 
+    pub(crate) fn name(self) -> &'static str {
+        self.0.name()
+    }
+
     pub(crate) fn reader(self) -> &'static dyn Reader {
         self.0
     }

@@ -16,6 +16,7 @@ use twox_hash::XxHash3_128;
 
 use crate::anomaly::{Anomalies, Oddity};
 use crate::error::{Error, Result};
+use crate::live::Arrivals;
 use crate::{OnProgress, Progress, Source};
 
 type Bytes<'a> = Box<dyn Read + Send + 'a>;
@@ -33,10 +34,37 @@ pub struct Input<'a> {
     head: Vec<u8>,
     /// The source, if it is a file that holds the content as it is.
     plain_file: Option<PathBuf>,
-    source_bytes: Arc<AtomicU64>,
+    meter: Meter,
     position: u64,
     hasher: XxHash3_128,
+    /// Set for a live source. What is read at once never goes past this place.
+    pause_at: Option<u64>,
+}
+
+/// What decoding learns of a source.
+#[derive(Clone, Default)]
+pub(crate) struct Meter {
+    source_bytes: Arc<AtomicU64>,
     is_cut: Arc<AtomicBool>,
+}
+
+impl Meter {
+    /// The source's first bytes, and its content.
+    pub fn decode<'a>(
+        &self,
+        inner: Bytes<'a>,
+        encoding: Option<&'static Encoding>,
+        progress: OnProgress<'a>,
+    ) -> io::Result<(Vec<u8>, Bytes<'a>)> {
+        let counted = Box::new(Counted {
+            inner,
+            bytes: Arc::clone(&self.source_bytes),
+            progress,
+        });
+        let (magic, source) = peek(counted, MAGIC_BYTES)?;
+        let content = decode(&magic, encoding, source, &self.is_cut)?;
+        Ok((magic, content))
+    }
 }
 
 impl<'a> Input<'a> {
@@ -53,24 +81,31 @@ impl<'a> Input<'a> {
             Source::File(path) => Box::new(File::open(path).map_err(Error::Open)?),
             Source::Stream(stream) => stream,
         };
-        let (is_cut, source_bytes) = (Arc::default(), Arc::default());
-        let counted = Box::new(Counted {
-            inner,
-            bytes: Arc::clone(&source_bytes),
-            progress,
-        });
+        let meter = Meter::default();
         let unreadable = |cause| Error::Read { position: 0, cause };
-        let (magic, source) = peek(counted, MAGIC_BYTES).map_err(unreadable)?;
-        let (head, content) = decode(&magic, encoding, source, &is_cut).map_err(unreadable)?;
+        let (magic, content) = (meter.decode(inner, encoding, progress)).map_err(unreadable)?;
+        let (head, content) = peek(content, HEAD_BYTES).map_err(unreadable)?;
         Ok(Self {
             content,
             plain_file: path.filter(|_| head.starts_with(&magic)),
             head,
-            source_bytes,
+            meter,
             position: 0,
             hasher: XxHash3_128::new(),
-            is_cut,
+            pause_at: None,
         })
+    }
+
+    pub(crate) fn live(arrivals: Arrivals, head: Vec<u8>, meter: Meter, pause_at: u64) -> Self {
+        Self {
+            content: Box::new(arrivals),
+            plain_file: None,
+            head,
+            meter,
+            position: 0,
+            hasher: XxHash3_128::new(),
+            pause_at: Some(pause_at),
+        }
     }
 
     /// Reads from its start what [`Self::seekable`] gave.
@@ -92,21 +127,52 @@ impl<'a> Input<'a> {
 
     /// Fills `buffer` and returns how many bytes that took: fewer only at the end.
     pub fn fill(&mut self, buffer: &mut [u8]) -> Result<usize> {
+        self.fill_at_least(buffer.len(), buffer)
+    }
+
+    /// As [`Self::fill`], but a live source gives what has arrived. Also says whether more may come.
+    pub(crate) fn fill_some(&mut self, buffer: &mut [u8]) -> Result<(usize, bool)> {
+        let Some(pause_at) = self.pause_at else {
+            return self
+                .fill(buffer)
+                .map(|filled| (filled, filled == buffer.len()));
+        };
+        let room = match pause_at.saturating_sub(self.position) {
+            0 => buffer.len(),
+            left => left.min(buffer.len() as u64) as usize,
+        };
+        (self.fill_at_least(1, &mut buffer[..room])).map(|filled| (filled, filled > 0))
+    }
+
+    /// As [`Self::append`], likewise.
+    pub(crate) fn append_some(&mut self, count: usize, buffer: &mut Vec<u8>) -> Result<bool> {
+        if self.pause_at.is_none() {
+            return self.append(count, buffer);
+        }
+        let start = buffer.len();
+        buffer.resize(start + count, 0);
+        let (filled, has_more) = self.fill_some(&mut buffer[start..])?;
+        buffer.truncate(start + filled);
+        Ok(has_more)
+    }
+
+    fn fill_at_least(&mut self, least: usize, buffer: &mut [u8]) -> Result<usize> {
         let mut filled = 0;
-        while filled < buffer.len() {
+        while filled < least {
             match self.content.read(&mut buffer[filled..]) {
                 Ok(0) => break,
                 Ok(count) => filled += count,
                 Err(cause) if cause.kind() == ErrorKind::Interrupted => {}
                 Err(cause) => {
-                    let position = self.position + filled as u64;
+                    self.position += filled as u64;
+                    let position = self.position;
                     return Err(Error::Read { position, cause });
                 }
             }
         }
         self.hasher.write(&buffer[..filled]);
         self.position += filled as u64;
-        let source_bytes = self.source_bytes.load(Ordering::Relaxed);
+        let source_bytes = self.meter.source_bytes.load(Ordering::Relaxed);
         check_growth(self.position, source_bytes, self.position)?;
         Ok(filled)
     }
@@ -170,7 +236,7 @@ impl<'a> Input<'a> {
     /// The hash of the content, and what was odd about its container.
     pub(crate) fn finish(self) -> (String, Anomalies) {
         let mut anomalies = Anomalies::default();
-        if self.is_cut.load(Ordering::Relaxed) {
+        if self.meter.is_cut.load(Ordering::Relaxed) {
             anomalies.note(Oddity::TRUNCATED, self.position);
         }
         (format!("{:032x}", self.hasher.finish_128()), anomalies)
@@ -195,7 +261,7 @@ fn decode<'a>(
     encoding: Option<&'static Encoding>,
     source: Bytes<'a>,
     is_cut: &Arc<AtomicBool>,
-) -> io::Result<(Vec<u8>, Bytes<'a>)> {
+) -> io::Result<Bytes<'a>> {
     let buffered = |source| BufReader::with_capacity(COMPRESSED_BUFFER_BYTES, source);
     let inner: Bytes = match magic[..] {
         [0x1f, 0x8b, ..] => Box::new(MultiGzDecoder::new(buffered(source))),
@@ -212,7 +278,7 @@ fn decode<'a>(
         .utf8_passthru(true)
         .strip_bom(true)
         .build(UpToCut { inner, is_cut });
-    peek(Box::new(text), HEAD_BYTES)
+    Ok(Box::new(text))
 }
 
 fn peek(mut bytes: Bytes, count: u64) -> io::Result<(Vec<u8>, Bytes)> {

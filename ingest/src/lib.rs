@@ -17,6 +17,7 @@ mod jfr;
 mod json;
 mod kernel;
 mod lines;
+pub mod live;
 mod otlp;
 mod parallel;
 mod perf;
@@ -44,9 +45,10 @@ use builder::Budget;
 pub use builder::{Change, FeedBuilder, FlowRole, Head, Legend, Lineage};
 pub use directory::{Directory, Track};
 pub use encoding_rs::Encoding;
-pub use error::Error;
+pub use error::{Error, Result};
 pub use format::{Format, Reader, register};
 pub use input::Input;
+pub use perf::Symboliser;
 pub use recorder::Recorder;
 pub use table::{Decimal, TableOptions, Template, Unit, read_batches};
 
@@ -78,6 +80,17 @@ pub const EXTENSIONS: &[&str] = &[
     "parquet",
 ];
 
+/// A file's name less the [`EXTENSIONS`] at its end.
+pub fn without_extensions(mut name: &str) -> &str {
+    while let Some((stem, extension)) = name.rsplit_once('.')
+        && !stem.is_empty()
+        && EXTENSIONS.contains(&extension.to_lowercase().as_str())
+    {
+        name = stem;
+    }
+    name
+}
+
 #[derive(Clone, Debug)]
 pub struct Options {
     /// `None` recognises the format from the content.
@@ -89,6 +102,8 @@ pub struct Options {
     /// Of text with no byte order mark. `None` is UTF-8.
     pub encoding: Option<&'static Encoding>,
     pub table: TableOptions,
+    /// The source is another machine's, so no file that it names is opened here.
+    pub from_network: bool,
     /// Bytes for everything in this crate. Rows beyond it go to `spill_dir`.
     pub memory: usize,
     pub threads: usize,
@@ -103,9 +118,20 @@ impl Default for Options {
             keep_environment: false,
             encoding: None,
             table: TableOptions::default(),
+            from_network: false,
             memory: 1 << 30,
             threads: std::thread::available_parallelism().map_or(1, NonZero::get),
             spill_dir: std::env::temp_dir(),
+        }
+    }
+}
+
+impl Options {
+    fn format_of(&self, head: &[u8]) -> Format {
+        match self.format {
+            Some(format) => format,
+            None if self.table.delimiter.is_some() => "csv".parse().expect("it is built in"),
+            None => Format::recognise(head),
         }
     }
 }
@@ -137,6 +163,37 @@ pub fn read(
     read_within(Budget::of(options), source, options, sink, progress)
 }
 
+/// A whole source, in a builder.
+struct Records {
+    builder: FeedBuilder,
+    legend: Box<dyn Legend>,
+    format: Format,
+    content_hash: String,
+    bytes: u64,
+}
+
+fn read_records(
+    budget: Budget,
+    source: Source,
+    options: &Options,
+    progress: OnProgress,
+) -> Result<Records, Error> {
+    let mut input = Input::open(source, options.encoding, progress)?;
+    let format = options.format_of(input.head());
+    let builder = FeedBuilder::new(budget, options);
+    let legend = format.reader().read(&mut input, &builder, options)?;
+    let bytes = input.position();
+    let (content_hash, anomalies) = input.finish();
+    builder.report(&anomalies)?;
+    Ok(Records {
+        builder,
+        legend,
+        format,
+        content_hash,
+        bytes,
+    })
+}
+
 fn read_within(
     budget: Budget,
     source: Source,
@@ -144,17 +201,9 @@ fn read_within(
     sink: &dyn BlockSink,
     progress: OnProgress,
 ) -> Result<FeedDescription, Error> {
-    let mut input = Input::open(source, options.encoding, progress)?;
-    let format = match options.format {
-        Some(format) => format,
-        None if options.table.delimiter.is_some() => "csv".parse().expect("it is built in"),
-        None => Format::recognise(input.head()),
-    };
-    let builder = FeedBuilder::new(budget, options);
-    let legend = format.reader().read(&mut input, &builder, options)?;
-    let (content_hash, anomalies) = input.finish();
-    builder.report(&anomalies)?;
-    let feed = builder.finish(legend, sink, progress)?;
+    let read = read_records(budget, source, options, progress)?;
+    let (format, content_hash) = (read.format, read.content_hash);
+    let feed = read.builder.finish(&*read.legend, sink, progress)?;
     let is_damage = |anomaly: &&Anomaly| {
         ["truncated", "malformed_record", "malformed_chunk"].contains(&&*anomaly.kind)
     };

@@ -43,7 +43,10 @@ impl<'a, 'b> Pieces<'a, 'b> {
     ) -> Result<Option<(Vec<u8>, u64)>> {
         let mut text = std::mem::take(&mut self.carried);
         let position = self.input.position() - text.len() as u64;
-        while self.input.append(self.size.max(text.len()), &mut text)? {
+        while self
+            .input
+            .append_some(self.size.max(text.len()), &mut text)?
+        {
             if let Some(end) = last_end(&text) {
                 self.carried = text.split_off(end);
                 break;

@@ -1,5 +1,6 @@
 //! Reads the independent pieces of a source on all threads, with the result of reading them in order.
 
+use arrow::array::RecordBatch;
 use parking_lot::Mutex;
 
 use crate::builder::FeedBuilder;
@@ -8,9 +9,26 @@ use crate::error::Result;
 use crate::recorder::Recorder;
 use crate::workers;
 
+pub trait Piece {
+    /// How many positions it takes.
+    fn length(&self) -> usize;
+}
+
+impl Piece for Vec<u8> {
+    fn length(&self) -> usize {
+        self.len()
+    }
+}
+
+impl Piece for RecordBatch {
+    fn length(&self) -> usize {
+        self.num_rows()
+    }
+}
+
 /// `next` gives each piece and its position. `read` may keep no number from one piece to the
 /// next, and makes no stacks. The threads pass `directory` along to take their turns.
-pub fn read_pieces<P>(
+pub fn read_pieces<P: Piece>(
     builder: &FeedBuilder,
     directory: Directory,
     next: impl FnMut() -> Result<Option<(P, u64)>> + Send,
@@ -33,15 +51,19 @@ pub fn read_pieces<P>(
                 let Some(piece) = piece else { break };
                 (piece, std::mem::replace(last_turn, next_turn))
             };
-            let outcome = piece.and_then(|(piece, at)| read(&mut recorder, piece, at).map(|()| at));
+            let outcome = piece.and_then(|(piece, at)| {
+                let end = at + piece.length() as u64;
+                read(&mut recorder, piece, at).map(|()| (at, end))
+            });
             // With no turn to come, an earlier piece has failed and its thread says why.
             let Ok(mut directory): Result<Directory, _> = turn.recv() else {
                 return Ok(());
             };
-            let position = outcome?;
+            let (position, end) = outcome?;
             directory.absorb(&mut recorder.directory);
             recorder.hold(directory.bytes(), "the names of threads take", position)?;
             recorder.admit(position)?;
+            recorder.collector.publish(&directory, end)?;
             pass_on.send(directory).ok();
             recorder.settle()?;
         }

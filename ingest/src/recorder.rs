@@ -154,6 +154,17 @@ impl<'a> Recorder<'a> {
         self.collector.settle()
     }
 
+    /// Of a [live](crate::live::record) source: sends the records so far, which all come before
+    /// `position`.
+    pub fn publish(&mut self, position: u64) -> Result<()> {
+        self.hold(
+            self.directory.bytes(),
+            "the names of threads and functions take",
+            position,
+        )?;
+        self.collector.publish(&self.directory, position)
+    }
+
     pub(crate) fn into_directory(mut self) -> Result<Directory> {
         self.commit(0)?;
         self.collector.finish()?;

@@ -36,6 +36,16 @@ pub struct Feedlet {
     pub tid: Option<i64>,
 }
 
+impl Feedlet {
+    /// One of the lanes, from 0, over which a track's overlapping intervals are spread.
+    pub fn on_lane(mut self, lane: u32) -> Self {
+        if lane > 0 {
+            self.name += &format!(" #{}", lane + 1);
+        }
+        self
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct EventType {
     pub name: String,
@@ -60,4 +70,17 @@ pub struct Anomaly {
     /// Where the first one is: a byte offset into the decompressed source.
     pub position: Option<u64>,
     pub explanation: String,
+}
+
+impl Anomaly {
+    /// Counts it in a list that is in order of kind.
+    pub fn add_to(self, all: &mut Vec<Self>) {
+        match all.binary_search_by(|known| known.kind.cmp(&self.kind)) {
+            Ok(index) => {
+                all[index].count += self.count;
+                all[index].position = all[index].position.min(self.position);
+            }
+            Err(index) => all.insert(index, self),
+        }
+    }
 }

@@ -13,7 +13,7 @@ pub use duration::{
     DurationError, FINE_PER_NANOSECOND, format_duration, parse_duration, parse_fine_duration,
 };
 pub use feed::{Anomaly, Attribute, EventType, FeedDescription, Feedlet};
-pub use sink::{BLOCK_BYTES, BLOCK_ROWS, BlockPlace, BlockSink};
+pub use sink::{BLOCK_BYTES, BLOCK_ROWS, BlockPlace, BlockSink, LISTED_NAMES};
 pub use state::State;
 pub use table::{Table, interned_text};
 pub use thin::{thin, thinning_columns};

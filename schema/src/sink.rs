@@ -13,6 +13,9 @@ pub const BLOCK_ROWS: usize = 16 * 1024;
 /// A block ends early once its `args` hold this many bytes.
 pub const BLOCK_BYTES: usize = 4 << 20;
 
+/// How many of a feed's names its blocks can be skipped by. More would make manifests larger.
+pub const LISTED_NAMES: usize = 4096;
+
 /// Where a block stands in its table. In this order, a feed's blocks are sorted by
 /// `feedlet`, `ts` and [`Table::tie_break`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -21,6 +24,11 @@ pub struct BlockPlace {
     /// One large feedlet or several whole small ones. Parts never share a file.
     pub part: u32,
     pub index: u64,
+}
+
+impl BlockPlace {
+    /// The part with the calls and states that are open at the end of a live feed's segment.
+    pub const OPEN: u32 = u32::MAX;
 }
 
 /// Takes one feed's blocks, from any thread and in any order.

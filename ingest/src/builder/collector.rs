@@ -7,11 +7,13 @@
 use foldhash::HashMap;
 
 use super::interner::LocalInterner;
+use super::page;
+use super::parcel::{self, Unpacked};
 use super::row::{NONE, Row, Rows, Stream, flag};
 use super::sort::Sorter;
 use super::spans::{Lineage, Statement};
 use super::states::{Change, Detail};
-use super::{FeedBuilder, Tally};
+use super::{FeedBuilder, Legend, Tally};
 use crate::anomaly::Anomalies;
 use crate::error::Result;
 
@@ -83,6 +85,8 @@ struct Texts {
     categories: LocalInterner,
     tracks: LocalInterner,
     track_by_shortcut: HashMap<u128, u32>,
+    /// Of a live source: how many tracks have been in a parcel.
+    published_tracks: u32,
 }
 
 pub struct Collector<'a> {
@@ -372,6 +376,9 @@ impl<'a> Collector<'a> {
     /// Makes the provisional records, which end at `position`, the next of the feed.
     /// This is the quick step that must be taken in turn; [`Self::settle`] must follow.
     pub fn admit(&mut self, position: u64) -> Result<()> {
+        if self.builder.is_live() {
+            return Ok(());
+        }
         let mut shared = self.builder.shared.lock();
         self.texts.names.share(&mut shared.names);
         self.texts.categories.share(&mut shared.categories);
@@ -383,6 +390,9 @@ impl<'a> Collector<'a> {
 
     /// Gives the admitted records the feed's numbers, and sorts them if enough have gathered.
     pub fn settle(&mut self) -> Result<()> {
+        if self.builder.is_live() {
+            return Ok(());
+        }
         let Texts {
             names,
             categories,
@@ -392,15 +402,11 @@ impl<'a> Collector<'a> {
         for stream in Stream::ALL {
             let settled = self.settled[stream as usize].0;
             for row in &mut self.sorter.buffers[stream as usize].rows[settled..] {
-                row.track = tracks.translate(row.track);
+                stream.renumber_tracks(row, |track| tracks.translate(track));
                 row.name = names.translate(row.name);
                 row.category = categories.translate(row.category);
                 match stream {
                     Stream::Samples | Stream::Events => row.tag += self.first_seq,
-                    Stream::States => {
-                        let detail = Detail::of(row);
-                        row.tag = detail.with_waker(tracks.translate(detail.waker()));
-                    }
                     Stream::AsyncMarks | Stream::Spans => {
                         *row = Row {
                             value: row.track.into(),
@@ -411,9 +417,7 @@ impl<'a> Collector<'a> {
                 }
             }
         }
-        if !self.keeps_numbers && self.text_bytes() > self.builder.budget().window / 2 {
-            self.texts = Texts::default();
-        }
+        self.forget_many_texts();
         self.sorter.make_room()?;
         self.settled = self
             .sorter
@@ -421,6 +425,71 @@ impl<'a> Collector<'a> {
             .each_ref()
             .map(|buffer| (buffer.rows.len(), buffer.args.len()));
         Ok(())
+    }
+
+    fn forget_many_texts(&mut self) {
+        if !self.keeps_numbers && self.text_bytes() > self.builder.budget().window / 2 {
+            self.texts = Texts::default();
+        }
+    }
+
+    /// Of a live source, whose records stay provisional: sends those so far, which are all that
+    /// come before `position`.
+    pub(crate) fn publish(&mut self, legend: &dyn Legend, position: u64) -> Result<()> {
+        let Some(outlet) = &self.builder.outlet else {
+            return Ok(());
+        };
+        let texts = parcel::Texts {
+            names: &self.texts.names.own,
+            categories: &self.texts.categories.own,
+            tracks: &self.texts.tracks.own,
+        };
+        let tracks = texts.tracks.len();
+        let new_tracks = std::mem::replace(&mut self.texts.published_tracks, tracks)..tracks;
+        let (rows, tally) = (&mut self.sorter.buffers, std::mem::take(&mut self.tally));
+        (outlet.lock()).publish(rows, texts, new_tracks, &tally, Some(legend), position)?;
+        self.forget_many_texts();
+        Ok(())
+    }
+
+    /// Admits and settles the records of a parcel, which starts at `position` in the feed.
+    pub(crate) fn take_in(&mut self, parcel: &Unpacked, position: u64) -> Result<()> {
+        let Texts {
+            names,
+            categories,
+            tracks,
+            ..
+        } = &mut self.texts;
+        let mut lists = parcel.texts.iter();
+        let [names, categories, tracks] = [names, categories, tracks].map(|local| {
+            let texts = lists.next().into_iter().flatten();
+            texts.map(|text| local.own.intern(text)).collect::<Vec<_>>()
+        });
+        let own = |numbers: &[u32], id: u32| numbers.get(id as usize).copied().unwrap_or(NONE);
+        let shift = position.wrapping_sub(parcel.stretch.start) << 8;
+        let (mut rows, tally) = (Vec::new(), &mut self.tally);
+        for &(stream, bytes) in &parcel.pages {
+            let args = &bytes[page::unpack(bytes, &mut rows)..];
+            let mut args_end = 0;
+            for row in &mut rows {
+                (row.name, row.category) = (own(&names, row.name), own(&categories, row.category));
+                stream.renumber_tracks(row, |track| own(&tracks, track));
+                row.origin = row.origin.wrapping_add(shift);
+                tally.first = tally.first.min(row.ts);
+                tally.last = tally.last.max(stream.end(row, &args[args_end..]));
+                if row.has(flag::ANCHOR) {
+                    tally.anchors += u64::from(stream == Stream::Intervals);
+                    tally.has_links |= stream == Stream::Spans;
+                }
+                args_end += row.args_len as usize;
+            }
+            let buffer = &mut self.sorter.buffers[stream as usize];
+            buffer.rows.extend_from_slice(&rows);
+            buffer.args.extend_from_slice(&args[..args_end]);
+        }
+        tally.seq = parcel.stretch.seq;
+        self.admit(position)?;
+        self.settle()
     }
 
     /// Hands over the settled records. There must be no others.

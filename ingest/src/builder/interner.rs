@@ -7,7 +7,7 @@ use arrow::buffer::OffsetBuffer;
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Interner {
     texts: Vec<u8>,
     ends: Vec<u32>,

@@ -12,6 +12,7 @@
 
 mod block;
 mod budget;
+mod chronicle;
 mod collector;
 mod columns;
 mod flows;
@@ -22,6 +23,8 @@ mod nest;
 mod output;
 mod page;
 mod pair;
+mod parcel;
+mod provisional;
 mod row;
 mod sort;
 mod spans;
@@ -39,8 +42,9 @@ pub use collector::{Binding, Collector, FlowRole, Head};
 use columns::Columns;
 pub use interner::Interner;
 use output::Output;
-pub use row::NONE;
-use row::Stream;
+pub use parcel::{Parcel, Streams, Stretch, Texts};
+pub use provisional::Provisional;
+pub use row::{NONE, Rows, Stream};
 use sort::Runs;
 pub use spans::Lineage;
 use spill::Spill;
@@ -48,6 +52,7 @@ pub use states::Change;
 
 use crate::anomaly::Anomalies;
 use crate::error::{Error, Result};
+use crate::live::Outlet;
 use crate::{OnProgress, Options};
 
 /// In place of an interval's id.
@@ -59,12 +64,12 @@ const NO_FEEDLET: i64 = -1;
 /// What a track costs beyond its key: its feedlet, and its place in the runs' indexes.
 const TRACK_BYTES: usize = 200;
 
-/// What a reader knows once it has read everything.
+/// What a reader knows besides rows.
 pub trait Legend: Sync {
     fn feedlet(&self, track_key: &[u8]) -> Feedlet;
 
     /// A stack's frames, innermost first.
-    fn frames(&self, _stack_key: &[u8]) -> Vec<&str> {
+    fn frames<'a>(&'a self, _stack_key: &'a [u8]) -> Vec<&'a str> {
         Vec::new()
     }
 
@@ -74,18 +79,18 @@ pub trait Legend: Sync {
     }
 
     /// Adds the type space, clock, properties and event types.
-    fn describe(self: Box<Self>, feed: &mut FeedDescription);
+    fn describe(&self, feed: &mut FeedDescription);
 }
 
 /// What is counted of some records.
-struct Tally {
-    first: i64,
-    last: i64,
+pub struct Tally {
+    pub first: i64,
+    pub last: i64,
     /// How many samples and events there are.
-    seq: u64,
-    anchors: u64,
-    has_links: bool,
-    anomalies: Anomalies,
+    pub seq: u64,
+    pub anchors: u64,
+    pub has_links: bool,
+    pub anomalies: Anomalies,
 }
 
 impl Default for Tally {
@@ -102,7 +107,11 @@ impl Default for Tally {
 }
 
 impl Tally {
-    fn add(&mut self, other: &Self) {
+    pub fn span(&self) -> Option<(i64, i64)> {
+        (self.first <= self.last).then_some((self.first, self.last))
+    }
+
+    pub fn add(&mut self, other: &Self) {
         self.first = self.first.min(other.first);
         self.last = self.last.max(other.last);
         self.seq += other.seq;
@@ -120,10 +129,24 @@ struct Shared {
     tally: Tally,
 }
 
+impl Shared {
+    fn texts(&self) -> Texts<'_> {
+        Texts {
+            names: &self.names,
+            categories: &self.categories,
+            tracks: &self.tracks,
+        }
+    }
+}
+
 pub struct FeedBuilder {
     runs: Runs,
     strict: bool,
     shared: Mutex<Shared>,
+    /// Set where a live source is read: records go there, and nothing is built.
+    outlet: Option<Mutex<Outlet>>,
+    /// Set where a segment of a live feed is built.
+    pub(crate) provisional: Option<Provisional>,
 }
 
 impl FeedBuilder {
@@ -132,7 +155,51 @@ impl FeedBuilder {
             runs: Runs::new(budget, Spill::new(options.spill_dir.clone())),
             strict: options.strict,
             shared: Mutex::default(),
+            outlet: None,
+            provisional: None,
         }
+    }
+
+    /// One thread reads a live source, since its pieces come one at a time.
+    pub(crate) fn live(options: &Options, outlet: Outlet) -> Self {
+        let budget = Budget {
+            threads: 1,
+            ..Budget::of(options)
+        };
+        Self {
+            outlet: Some(Mutex::new(outlet)),
+            ..Self::new(budget, options)
+        }
+    }
+
+    pub(crate) fn is_live(&self) -> bool {
+        self.outlet.is_some()
+    }
+
+    /// With what was reported outside any collector.
+    pub(crate) fn into_outlet(self) -> Outlet {
+        let mut outlet = self.outlet.expect("it is live").into_inner();
+        outlet.reported = self.shared.into_inner().tally.anomalies;
+        outlet
+    }
+
+    pub(crate) fn continue_from(&self, seq: u64, last_moment: Option<i64>) {
+        let tally = &mut self.shared.lock().tally;
+        (tally.seq, tally.last) = (seq, last_moment.unwrap_or(i64::MIN));
+    }
+
+    /// What the next segment [continues from](Self::continue_from).
+    pub(crate) fn reach(&self) -> (u64, Option<i64>) {
+        let tally = &self.shared.lock().tally;
+        (tally.seq, Some(tally.last).filter(|&last| last > i64::MIN))
+    }
+
+    pub(crate) fn with_names(&self, work: impl FnOnce(&mut Interner)) {
+        work(&mut self.shared.lock().names);
+    }
+
+    fn first_id(&self) -> i64 {
+        self.provisional.as_ref().map_or(0, |it| it.first_id)
     }
 
     pub(crate) fn budget(&self) -> &Budget {
@@ -170,7 +237,40 @@ impl FeedBuilder {
     /// Writes the feed, once every collector is finished.
     pub(crate) fn finish(
         self,
-        legend: Box<dyn Legend>,
+        legend: &dyn Legend,
+        sink: &dyn BlockSink,
+        progress: OnProgress,
+    ) -> Result<FeedDescription> {
+        let shared = std::mem::take(&mut *self.shared.lock());
+        self.write(shared, legend, sink, progress)
+    }
+
+    /// Also returns the records to carry into the next segment.
+    pub(crate) fn finish_segment(
+        self,
+        legend: &dyn Legend,
+        sink: &dyn BlockSink,
+    ) -> Result<(FeedDescription, Option<Parcel>)> {
+        let shared = std::mem::take(&mut *self.shared.lock());
+        let kept = Shared {
+            names: shared.names.clone(),
+            categories: shared.categories.clone(),
+            tracks: shared.tracks.clone(),
+            tally: Tally::default(),
+        };
+        let segment = self.write(shared, legend, sink, &|_| {})?;
+        let open = self.provisional.map(|provisional| {
+            let (open, texts) = (&mut provisional.open.into_inner(), kept.texts());
+            let key = |key: &[u8], out: &mut Vec<u8>| out.extend_from_slice(key);
+            Parcel::pack(open, texts, 0..0, key, Stretch::default(), &[])
+        });
+        Ok((segment, open))
+    }
+
+    fn write(
+        &self,
+        shared: Shared,
+        legend: &dyn Legend,
         sink: &dyn BlockSink,
         progress: OnProgress,
     ) -> Result<FeedDescription> {
@@ -179,12 +279,12 @@ impl FeedBuilder {
             categories,
             tracks,
             tally,
-        } = std::mem::take(&mut *self.shared.lock());
-        pair::pair(&self, Stream::Marks, tally.last)?;
-        pair::pair(&self, Stream::AsyncMarks, tally.last)?;
+        } = shared;
+        pair::pair(self, Stream::Marks, tally.last)?;
+        pair::pair(self, Stream::AsyncMarks, tally.last)?;
         self.report(&tally.anomalies)?;
         let lanes = lanes::assign(&self.runs, tracks.len())?;
-        spans::resolve(&self, tally.has_links)?;
+        spans::resolve(self, tally.has_links)?;
         self.report(&Anomalies::default())?;
 
         let tables = [
@@ -199,31 +299,31 @@ impl FeedBuilder {
         let mut feedlet_of_track = Vec::new();
         let mut row_count = 0;
         for track in 0..tracks.len() + lanes.len() as u32 {
-            feedlet_of_track.push(NO_FEEDLET);
             let rows: u64 = tables
                 .iter()
                 .filter_map(|(_, rows)| rows.counts.get(track as usize))
                 .sum();
-            if rows > 0 || track < legend.fixed_tracks() {
-                feedlet_of_track[track as usize] = feed.feedlets.len() as i64;
-                let lane = track
-                    .checked_sub(tracks.len())
-                    .map(|lane| &lanes[lane as usize]);
-                let mut feedlet = legend.feedlet(tracks.get(lane.map_or(track, |lane| lane.track)));
-                if let Some(lane) = lane.filter(|lane| lane.number > 0) {
-                    feedlet.name += &format!(" #{}", lane.number + 1);
-                }
-                feed.feedlets.push(feedlet);
-                row_count += rows;
-            }
+            row_count += rows;
+            let lane = track.checked_sub(tracks.len());
+            let lane = lane.map(|lane| &lanes[lane as usize]);
+            let (key, lane) = lane.map_or((track, 0), |lane| (lane.track, lane.number));
+            let key = tracks.get(key);
+            let number = match &self.provisional {
+                Some(provisional) => (provisional.numbering)(key, lane, rows > 0),
+                None => (rows > 0 || track < legend.fixed_tracks()).then(|| {
+                    feed.feedlets.push(legend.feedlet(key).on_lane(lane));
+                    feed.feedlets.len() as i64 - 1
+                }),
+            };
+            feedlet_of_track.push(number.unwrap_or(NO_FEEDLET));
         }
         let output = Output {
-            builder: &self,
+            builder: self,
             columns: Columns {
                 names: Arc::new(names.into_array()),
                 categories: Arc::new(categories.into_array()),
                 feedlet_of_track,
-                legend: &*legend,
+                legend,
             },
             sink,
             progress,
@@ -233,7 +333,7 @@ impl FeedBuilder {
         };
         output.write(&tables)?;
         drop(tables);
-        flows::link(&self)?;
+        flows::link(self)?;
         output.write(&[(Table::Flows, self.runs.take(Stream::Flows))])?;
 
         feed.span = (output.rows_in_all > 0).then_some((tally.first, tally.last));

@@ -12,6 +12,7 @@
 use foldhash::HashMap;
 
 use super::block::{Blocks, Nesting, Slot};
+use super::provisional::carried_id;
 use super::row::{Row, Stream, flag};
 use super::sort::Sorter;
 use super::spans::{Placement, split_prefix};
@@ -104,7 +105,10 @@ impl<'a, 'b> Nester<'a, 'b> {
 
     #[inline(always)]
     fn nest(&mut self, row: &Row, args: &[u8]) -> Result<()> {
-        let (id, end) = (self.next_id, row.ts + row.value);
+        let (mut id, end) = (self.next_id, row.ts + row.value);
+        if row.has(flag::CARRIED) {
+            id = carried_id(row);
+        }
         self.next_id += 1;
         let mut crosses = false;
         while let Some(open) = self

@@ -113,8 +113,8 @@ impl Output<'_> {
         let mut blocks = Blocks::new(&self.builder.runs, &part.rows.counts, &mut emit);
         if part.table == Table::Intervals {
             let mut anomalies = Anomalies::default();
-            let mut nester =
-                Nester::new(blocks, part.rows_before as i64, flow_points, &mut anomalies);
+            let first_id = self.builder.first_id() + part.rows_before as i64;
+            let mut nester = Nester::new(blocks, first_id, flow_points, &mut anomalies);
             part.rows
                 .scan(&part.tracks, |row, args| nester.push(row, args))?;
             nester.finish()?;
@@ -122,6 +122,7 @@ impl Output<'_> {
         } else if part.table == Table::States {
             let mut anomalies = Anomalies::default();
             let mut timeline = Timeline::new(blocks, self.last_moment, &mut anomalies);
+            timeline.provisional = self.builder.provisional.as_ref();
             part.rows.scan(&part.tracks, |row, _| timeline.push(row))?;
             timeline.finish()?;
             self.builder.note(&anomalies);

@@ -7,6 +7,7 @@
 use foldhash::HashMap;
 
 use super::FeedBuilder;
+use super::provisional::Provisional;
 use super::row::{NONE, Row, Stream, flag};
 use super::sort::Sorter;
 use crate::anomaly::{Anomalies, Oddity};
@@ -27,6 +28,7 @@ pub fn pair(builder: &FeedBuilder, stream: Stream, last_moment: i64) -> Result<(
         let mut pairer = Pairer {
             is_async: stream == Stream::AsyncMarks,
             last_moment,
+            provisional: builder.provisional.as_ref(),
             scope: 0,
             open: OpenBegins::default(),
             merged_args: Vec::new(),
@@ -43,6 +45,7 @@ pub fn pair(builder: &FeedBuilder, stream: Stream, last_moment: i64) -> Result<(
 struct Pairer<'a> {
     is_async: bool,
     last_moment: i64,
+    provisional: Option<&'a Provisional>,
     /// The track or the async id whose marks are passing.
     scope: u64,
     open: OpenBegins,
@@ -85,14 +88,33 @@ impl Pairer<'_> {
     }
 
     fn abandon(&mut self, slot: u32) -> Result<()> {
-        let position = self.open.slots[slot as usize].row.position();
-        self.anomalies.note(Oddity::UNFINISHED, position);
-        self.emit(slot, self.last_moment, flag::UNFINISHED, &[])
+        let Begin { row, args, .. } = &self.open.slots[slot as usize];
+        let Some(provisional) = self.provisional else {
+            self.anomalies.note(Oddity::UNFINISHED, row.position());
+            return self.emit(slot, self.last_moment, flag::UNFINISHED, &[]);
+        };
+        let stream = match self.is_async {
+            true => Stream::AsyncMarks,
+            false => Stream::Marks,
+        };
+        provisional.carry(stream, *row, args);
+        self.emit(
+            slot,
+            self.last_moment,
+            flag::UNFINISHED | flag::CARRIED,
+            &[],
+        )
     }
 
     #[inline]
-    fn emit(&mut self, slot: u32, end: i64, flags: u8, end_args: &[u8]) -> Result<()> {
+    fn emit(&mut self, slot: u32, end: i64, mut flags: u8, end_args: &[u8]) -> Result<()> {
         let begin = &self.open.slots[slot as usize];
+        if self
+            .provisional
+            .is_some_and(|it| it.was_carried(&begin.row))
+        {
+            flags |= flag::CARRIED;
+        }
         let args = match (&begin.args[..], end_args) {
             (args, []) | ([], args) => args,
             (under, over) => {

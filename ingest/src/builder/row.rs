@@ -2,6 +2,9 @@
 
 use bytemuck::{Pod, Zeroable};
 
+use super::spans::{Statement, split_prefix};
+use super::states::Detail;
+
 /// In place of a name or category.
 pub const NONE: u32 = u32::MAX;
 
@@ -22,6 +25,8 @@ pub struct Row {
 
 pub mod flag {
     pub const END: u8 = 1;
+    /// Of an interval, which has no use for [`END`]: it is in several segments of a live feed.
+    pub const CARRIED: u8 = END;
     pub const UNFINISHED: u8 = 1 << 1;
     /// A link of the flow in `tag` arrives here.
     pub const FLOW_IN: u8 = 1 << 2;
@@ -100,6 +105,38 @@ impl Stream {
         Self::FlowPoints,
         Self::Flows,
     ];
+
+    /// Changes the numbers of the tracks in a row that is as its reader gave it.
+    #[inline(always)]
+    pub fn renumber_tracks(self, row: &mut Row, mut number: impl FnMut(u32) -> u32) {
+        row.track = number(row.track);
+        if self == Self::States {
+            let detail = Detail::of(row);
+            row.tag = detail.with_waker(number(detail.waker()));
+        }
+    }
+
+    /// A sorted row as its reader gave it.
+    pub fn as_collected(self, row: Row) -> Row {
+        match self {
+            Self::AsyncMarks | Self::Spans => Row {
+                track: row.value as u32,
+                value: 0,
+                ..row
+            },
+            _ => row,
+        }
+    }
+
+    /// The last moment of a reader's record.
+    #[inline(always)]
+    pub fn end(self, row: &Row, args: &[u8]) -> i64 {
+        match self {
+            Self::Intervals | Self::States if !row.has(flag::ANCHOR) => row.ts + row.value,
+            Self::Spans => row.ts + split_prefix::<Statement>(args).0.dur,
+            _ => row.ts,
+        }
+    }
 
     /// The order of a track's rows.
     #[inline(always)]

@@ -57,7 +57,7 @@ pub fn resolve(builder: &FeedBuilder, has_links: bool) -> Result<()> {
     let mut resolver = Resolver {
         sorter: Sorter::new(&builder.runs),
         anomalies: Anomalies::default(),
-        next_id: next_id as i64,
+        next_id: builder.first_id() + next_id as i64,
         has_links,
     };
     let (mut family, limit) = (Rows::default(), builder.budget().interned);

@@ -6,7 +6,8 @@
 use tine_schema::State;
 
 use super::block::Blocks;
-use super::row::{NONE, Row, flag};
+use super::provisional::Provisional;
+use super::row::{NONE, Row, Stream, flag};
 use crate::anomaly::{Anomalies, Oddity};
 use crate::error::Result;
 
@@ -126,6 +127,7 @@ pub struct Timeline<'a> {
     waits: Vec<Row>,
     /// The latest row, which may still be explained.
     held: Option<Row>,
+    pub provisional: Option<&'a Provisional>,
 }
 
 impl<'a> Timeline<'a> {
@@ -139,6 +141,7 @@ impl<'a> Timeline<'a> {
             written_to: i64::MIN,
             waits: Vec::new(),
             held: None,
+            provisional: None,
         }
     }
 
@@ -187,6 +190,11 @@ impl<'a> Timeline<'a> {
     }
 
     fn leave_track(&mut self) -> Result<()> {
+        if let (Some(provisional), Some(current)) = (self.provisional, self.current) {
+            let ends = self.waits.iter().map(|wait| wait.ts + wait.value);
+            let ts = ends.fold(self.written_to, i64::max);
+            provisional.carry(Stream::States, Row { ts, ..current }, &[]);
+        }
         self.write_up_to(self.last_moment, flag::UNFINISHED)?;
         (self.current, self.written_to) = (None, i64::MIN);
         self.held

@@ -48,6 +48,8 @@ pub struct Document {
     /// Waiting until `pending` has doubled keeps a long record from being scanned over and over.
     retry_at: usize,
     record_limit: usize,
+    /// A live source may start within a record, and each record is wanted as soon as it is whole.
+    is_live: bool,
     legend: ChromeLegend,
 }
 
@@ -59,7 +61,7 @@ struct Piece<'a> {
 }
 
 impl Document {
-    pub fn new(record_limit: usize, keep_environment: bool) -> Self {
+    pub fn new(record_limit: usize, keep_environment: bool, is_live: bool) -> Self {
         Self {
             place: Place::BetweenDocuments,
             holder: Holder::Nothing,
@@ -69,6 +71,7 @@ impl Document {
             pending: Vec::new(),
             retry_at: 0,
             record_limit,
+            is_live,
             legend: ChromeLegend::new(keep_environment),
         }
     }
@@ -112,7 +115,7 @@ impl Document {
             self.retry_at = 2 * pending.len();
         } else {
             pending.extend_from_slice(chunk);
-            if is_last || pending.len() >= self.retry_at.min(self.record_limit) {
+            if is_last || self.is_live || pending.len() >= self.retry_at.min(self.record_limit) {
                 let position = end - pending.len() as u64;
                 let done = self.advance(
                     parser,
@@ -148,7 +151,7 @@ impl Document {
                 .note(Oddity::TRUNCATED, pending_position);
         }
         self.pending = pending;
-        Ok(())
+        parser.collector.publish(&self.legend, pending_position)
     }
 
     fn require_trace(&self, length: u64) -> Result<()> {
@@ -208,7 +211,7 @@ impl Document {
                         && self.holder == Holder::Nothing
                     {
                         self.legend.hints.has_events |= parser.hints.has_events;
-                        if !self.legend.hints.has_events
+                        if !(self.legend.hints.has_events || self.is_live)
                             && self.legend.properties.keys().next().is_none()
                         {
                             return Err(unknown_start(&piece.text[start..]));

@@ -180,7 +180,7 @@ impl Legend for ChromeLegend {
         }
     }
 
-    fn frames(&self, leaf: &[u8]) -> Vec<&str> {
+    fn frames<'a>(&'a self, leaf: &'a [u8]) -> Vec<&'a str> {
         let chain =
             std::iter::successors(self.frames.get(leaf), |(_, parent)| self.frames.get(parent));
         chain
@@ -189,8 +189,8 @@ impl Legend for ChromeLegend {
             .collect()
     }
 
-    fn describe(self: Box<Self>, feed: &mut FeedDescription) {
-        let properties = Value::Object(self.properties.into_map());
+    fn describe(&self, feed: &mut FeedDescription) {
+        let properties = Value::Object(self.properties.to_map());
         let has = |key| properties.get(key).is_some();
         let nanoseconds = |pointer| {
             let value = properties.pointer(pointer)?;

@@ -30,14 +30,15 @@ pub fn read(
 ) -> Result<Box<dyn Legend>> {
     let budget = builder.budget();
     let (first_turn, next_turn) = crossbeam_channel::bounded(1);
-    first_turn
-        .send(Document::new(budget.record, options.keep_environment))
-        .expect("the receiver is at hand");
+    let is_live = builder.is_live();
+    let document = Document::new(budget.record, options.keep_environment, is_live);
+    first_turn.send(document).expect("the receiver is at hand");
     let chunker = Mutex::new(Chunker {
         input,
         size: budget.chunk,
         carried: Vec::new(),
         is_done: false,
+        is_live,
         next_turn,
     });
     workers::run(0..budget.threads, |_| {
@@ -87,6 +88,8 @@ struct Chunker<'a, 'b> {
     /// What followed the last cut.
     carried: Vec<u8>,
     is_done: bool,
+    /// Nothing is then held back for the next chunk, which may be long in coming.
+    is_live: bool,
     next_turn: Receiver<Document>,
 }
 
@@ -100,10 +103,10 @@ impl Chunker<'_, '_> {
         let position = self.input.position() - carried as u64;
         buffer.resize(buffer.len().max(carried + self.size), 0);
         buffer[..carried].copy_from_slice(&self.carried);
-        let fresh = self.input.fill(&mut buffer[carried..][..self.size])?;
-        self.is_done = fresh < self.size;
+        let (fresh, has_more) = self.input.fill_some(&mut buffer[carried..][..self.size])?;
+        self.is_done = !has_more;
         let text = &buffer[..carried + fresh];
-        let cut = if self.is_done {
+        let cut = if self.is_done || self.is_live {
             None
         } else {
             record::guess_last_start(text)

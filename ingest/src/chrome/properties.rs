@@ -50,11 +50,12 @@ impl Properties {
         self.values.keys()
     }
 
-    pub fn into_map(mut self) -> Map<String, Value> {
+    pub fn to_map(&self) -> Map<String, Value> {
+        let mut values = self.values.clone();
         if !self.keep_environment {
-            remove_environment(&mut self.values);
+            remove_environment(&mut values);
         }
-        self.values
+        values
     }
 
     fn has_room_for(&mut self, key: &str) -> bool {

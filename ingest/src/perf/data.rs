@@ -67,7 +67,7 @@ pub fn read(
         recorder: Recorder::with_directory(builder, Directory::of_linux()),
         kernel: Kernel::default(),
         maps: Maps::default(),
-        symbols: Symbols::default(),
+        symbols: Symbols::new(options.from_network),
         totals: HashMap::default(),
         frames: Vec::new(),
     };

@@ -7,7 +7,10 @@ mod formats;
 mod maps;
 pub mod script;
 pub mod stat;
+mod symboliser;
 mod symbols;
+
+pub use symboliser::Symboliser;
 
 use tine_schema::State;
 

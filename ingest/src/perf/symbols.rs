@@ -50,9 +50,18 @@ pub struct Symbols {
     binaries: Vec<Binary>,
     by_origin: HashMap<Origin, usize>,
     bytes: usize,
+    /// Whether the trace is another machine's, and may have no file opened here.
+    is_foreign: bool,
 }
 
 impl Symbols {
+    pub fn new(is_foreign: bool) -> Self {
+        Self {
+            is_foreign,
+            ..Self::default()
+        }
+    }
+
     pub fn bytes(&self) -> usize {
         self.bytes
     }
@@ -83,7 +92,7 @@ impl Symbols {
     ) -> u32 {
         let Binary { origin, functions } = &mut self.binaries[binary];
         let (functions, unnamed) = functions.get_or_insert_with(|| {
-            let (functions, unnamed) = origin.read(recorder, position);
+            let (functions, unnamed) = origin.read(recorder, position, self.is_foreign);
             self.bytes += functions
                 .iter()
                 .map(|function| size_of::<Function>() + function.name.len())
@@ -104,8 +113,16 @@ impl Symbols {
 
 impl Origin {
     #[cold]
-    fn read(&self, recorder: &mut Recorder, position: u64) -> (Vec<Function>, u32) {
+    fn read(
+        &self,
+        recorder: &mut Recorder,
+        position: u64,
+        is_foreign: bool,
+    ) -> (Vec<Function>, u32) {
         let (functions, name) = match self {
+            Self::File { path, .. } if is_foreign => (None, path.clone()),
+            Self::Kernel { .. } if is_foreign => (None, KERNEL_NAME.into()),
+            Self::Compiled { .. } if is_foreign => (None, b"compiled".into()),
             Self::File { path, build_id } => (read_binary(path, build_id), path.clone()),
             Self::Kernel {
                 build_id,

@@ -23,6 +23,13 @@ pub fn recognises(head: &[u8]) -> bool {
     !is_json(head) && !is_binary(head) && sniff::dialect(head, None).is_some()
 }
 
+/// All that comes before the rows, if it names the columns.
+pub fn header<'a>(head: &'a [u8], options: &Options) -> Option<&'a [u8]> {
+    let dialect = sniff::dialect(head, options.table.delimiter)?;
+    let has_names = dialect.headers.iter().any(|name| !name.is_empty());
+    has_names.then(|| &head[..dialect.start])
+}
+
 pub fn read(
     input: &mut Input,
     builder: &FeedBuilder,

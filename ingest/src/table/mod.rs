@@ -25,6 +25,7 @@ use tine_schema::{BlockSink, FeedDescription, Feedlet};
 use crate::builder::{Budget, FeedBuilder};
 use crate::directory::Directory;
 use crate::error::Result;
+use crate::live::{self, Outlet};
 use crate::recorder::Recorder;
 use crate::{Options, Track, parallel};
 pub use cells::Decimal;
@@ -64,8 +65,24 @@ pub fn read_batches(
     })?;
     Ok(FeedDescription {
         format: "query".into(),
-        ..builder.finish(Box::new(directory), sink, &|_| {})?
+        ..builder.finish(&directory, sink, &|_| {})?
     })
+}
+
+/// As [`read_batches`], for rows that join a live feed.
+pub fn send_batches(
+    schema: &Schema,
+    mut batches: impl Iterator<Item = Result<RecordBatch>> + Send,
+    default_name: &str,
+    options: &Options,
+    send: live::Send,
+) -> Result<()> {
+    let builder = FeedBuilder::live(options, Outlet::new("sql", 0, send));
+    let layout = Layout::of_query(schema, default_name, Template::default())?;
+    let directory = read_all(&builder, Directory::new("generic"), &layout, || {
+        batches.next()
+    })?;
+    (builder.into_outlet()).finish(Some(&directory), Default::default(), 0)
 }
 
 /// A row's position is its number, from 1.

@@ -184,11 +184,11 @@ impl Legend for Metadata {
         self.feedlets[&id].clone()
     }
 
-    fn describe(self: Box<Self>, feed: &mut FeedDescription) {
-        feed.type_space = self.type_space.unwrap_or_else(|| GENERIC_SPACE.into());
+    fn describe(&self, feed: &mut FeedDescription) {
+        feed.type_space = self.type_space.as_deref().unwrap_or(GENERIC_SPACE).into();
         // Programs that trace themselves count the nanoseconds of Java's monotonic clock.
         feed.clock = (self.ticks_per_second == Some(NANOSECOND_TICKS)).then(|| "monotonic".into());
-        feed.properties = self.properties;
-        feed.event_types = self.event_types;
+        feed.properties.clone_from(&self.properties);
+        feed.event_types.clone_from(&self.event_types);
     }
 }

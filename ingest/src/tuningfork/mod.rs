@@ -86,9 +86,17 @@ pub fn read(
                 .drain(..)
                 .try_for_each(|chunk| reader.decode(&chunk))?;
         }
+        if early.is_empty() {
+            reader
+                .collector
+                .publish(&reader.metadata, input.position())?;
+        }
     }
     early.iter().try_for_each(|chunk| reader.decode(chunk))?;
     reader.commit(input.position())?;
+    reader
+        .collector
+        .publish(&reader.metadata, input.position())?;
     reader.collector.finish()?;
     Ok(Box::new(reader.metadata))
 }
