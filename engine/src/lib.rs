@@ -25,6 +25,7 @@ pub mod distributed;
 mod empty_subquery;
 mod engine;
 mod error;
+pub mod explore;
 mod export;
 mod feeds;
 mod figure;

@@ -13,11 +13,12 @@ mod plugin;
 mod reduce;
 mod render;
 mod scene;
+pub mod view;
 
 pub use error::Error;
 pub use input::{Batches, Order, Rows};
 pub use kinds::{Kind, draw};
 pub use options::{OPTIONS, OptionDoc, Options};
 pub use plugin::{Canvas, FigureKind, register};
-pub use render::Format;
+pub use render::{Format, WEB_FONT};
 pub use scene::{Anchor, Scene};

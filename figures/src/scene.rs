@@ -1,5 +1,11 @@
 //! A finished drawing as shapes and text in pixels, from which every format is written.
 
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use crate::view::{Probe, Scroll, Subject};
+
 #[derive(Clone, Debug)]
 pub struct Scene {
     pub(crate) width: f64,
@@ -40,9 +46,24 @@ pub(crate) enum Item {
     Text(Text),
     /// What to say while the pointer is inside the outline, on a device that has one.
     Tip(Vec<Point>, String),
+    /// What a click inside the outline selects.
+    Target(Vec<Point>, Box<Subject>),
+    Probe(Arc<dyn Probe>),
+    TimeAxis(TimeAxis),
+    Scroll(Scroll),
     Clipped(Rect, Vec<Item>),
     /// Items moved to the right.
     Shifted(f64, Vec<Item>),
+}
+
+/// Where time is, for gestures and for the cursor.
+#[derive(Clone, Debug)]
+pub(crate) struct TimeAxis {
+    pub plot: Rect,
+    pub is_vertical: bool,
+    pub span: (i64, i64),
+    /// Whose time it is, where runs have an axis each.
+    pub run: Option<String>,
 }
 
 impl Item {
@@ -60,14 +81,11 @@ impl Item {
     }
 
     pub fn tip(area: Rect, text: String) -> Self {
-        let (top, bottom) = (area.top, area.bottom);
-        let corners = [
-            (area.left, top),
-            (area.right, top),
-            (area.right, bottom),
-            (area.left, bottom),
-        ];
-        Self::Tip(corners.into(), text)
+        Self::Tip(area.corners(), text)
+    }
+
+    pub fn target(area: Rect, subject: Subject) -> Self {
+        Self::Target(area.corners(), Box::new(subject))
     }
 }
 
@@ -97,7 +115,22 @@ impl Rect {
         self.bottom - self.top
     }
 
-    /// The part of this rectangle between two values of `x`.
+    pub fn corners(&self) -> Vec<Point> {
+    let Self { left, right, top, bottom } = *self;
+    vec![(left, top), (right, top), (right, bottom), (left, bottom)]
+}
+
+/// Zero for a point inside.
+pub fn distance(&self, (x, y): Point) -> f64 {
+    let (across, down) = ((self.left - x).max(x - self.right), (self.top - y).max(y - self.bottom));
+    across.max(down).max(0.0)
+}
+
+pub fn holds(&self, other: &Self) -> bool {
+    self.distance((other.left, other.top)) + self.distance((other.right, other.bottom)) == 0.0
+}
+
+/// The part of this rectangle between two values of `x`.
     pub fn columns(self, left: f64, right: f64) -> Self {
         Self {
             left,
@@ -120,11 +153,29 @@ impl Rect {
 pub(crate) struct Color {
     pub rgb: u32,
     pub opacity: f64,
+    /// It lies on another colour, and so stays the same on dark paper.
+    is_fixed: bool,
 }
 
 impl Color {
     pub const fn hex(rgb: u32) -> Self {
-        Self { rgb, opacity: 1.0 }
+        Self { rgb, opacity: 1.0, is_fixed: false }
+    }
+
+    pub const fn fixed(self) -> Self {
+        Self { is_fixed: true, ..self }
+    }
+
+    /// On dark paper greys change places, and the darkest colours are lightened.
+    pub fn on_dark(self) -> u32 {
+        let [_, red, green, blue] = self.rgb.to_be_bytes();
+        let lightness = 0.3 * f64::from(red) + 0.59 * f64::from(green) + 0.11 * f64::from(blue);
+        let change = |channel: u8| match f64::from(channel) {
+            _ if self.is_fixed => channel,
+            grey if red == green && green == blue => (255.0 - 0.89 * grey) as u8,
+            level => (level + (85.0 - lightness).max(0.0)) as u8,
+        };
+        u32::from_be_bytes([0, change(red), change(green), change(blue)])
     }
 
     pub fn faded(self, opacity: f64) -> Self {
@@ -145,7 +196,7 @@ impl Stroke {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize)]
 pub(crate) enum Pen {
     /// Round ends and corners, for data.
     Round,
@@ -167,7 +218,7 @@ pub(crate) struct Text {
 }
 
 /// Which part of a text is at its place.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub enum Anchor {
     Start,
     Middle,

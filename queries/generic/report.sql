@@ -52,7 +52,7 @@ SELECT name, samples, min, mean, max, last FROM busiest;
 
 COPY (
   SELECT ts, value, name, name AS panel
-  FROM (SELECT name, min(feedlet) AS feedlet FROM busiest WHERE max > min
+  FROM (SELECT name, min(feedlet) AS feedlet FROM counters(:feed) WHERE max > min
         GROUP BY name ORDER BY max(samples) DESC, name LIMIT 4) chosen
   JOIN samples USING (name, feedlet) WHERE feed = :feed
 ) TO 'counters.svg' (FIGURE timeseries, WIDTH 920);

@@ -8,6 +8,8 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use tokio::runtime::{Handle, Runtime};
+use tokio::task::JoinError;
+use tokio_util::task::AbortOnDropHandle;
 
 /// Past this many threads in all, statements share lanes.
 const MOST_THREADS: usize = 512;
@@ -54,7 +56,14 @@ impl Lanes {
         best.cloned()
     }
 
-    /// Polls `work` on this thread. The tasks that it spawns go to a lane.
+    /// Runs `work` and the tasks that it spawns on a lane. Dropping the future stops it.
+pub async fn spawn<T: Send + 'static>(&self, work: impl Future<Output = T> + Send + 'static) -> Result<T, JoinError> {
+    let lane = self.least_busy();
+    let handle = lane.as_ref().map_or_else(Handle::current, |lane| lane.handle.clone());
+    AbortOnDropHandle::new(handle.spawn(work)).await
+}
+
+/// Polls `work` on this thread. The tasks that it spawns go to a lane.
     pub async fn run<T>(&self, work: impl Future<Output = T>) -> T {
         let lane = self.least_busy();
         let mut work = pin!(work);

@@ -27,6 +27,7 @@ mod connection;
 mod copy;
 mod cursor;
 mod error;
+mod explorer;
 mod extended;
 mod http;
 mod lanes;

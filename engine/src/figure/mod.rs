@@ -4,7 +4,7 @@ mod function;
 
 use std::sync::{Arc, Weak};
 
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{FieldRef, SchemaRef};
 use datafusion::common::Result as DfResult;
 use datafusion::execution::{FunctionRegistry, SendableRecordBatchStream, SessionState};
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, lit};
@@ -61,35 +61,52 @@ impl Figure {
         Ok((kind, options))
     }
 
-    pub(crate) async fn draw(&self, state: SessionState, plan: LogicalPlan) -> Result<Scene> {
-        let (kind, mut options) = self.parsed(defaults_for(&plan))?;
-        let plan = match kind {
-            Kind::Execution | Kind::Timeline => with_objects(&state, plan)?,
-            Kind::Alignment | Kind::Runs if let Some(aligned) = tine_udfs::aligned(&plan)? => {
-                for (name, value) in &aligned.options {
-                    options.set(name, Some(value))?;
-                }
-                aligned.samples
-            }
-            _ => plan,
-        };
-        let analyzed =
-            state
-                .analyzer()
-                .execute_and_check(plan.clone(), state.config_options(), |_, _| ())?;
-        let wanted = Arc::new(());
-        let query = Query {
-            schema: visible_schema(analyzed.schema().as_arrow()),
-            state,
-            plan,
-            runtime: Handle::current(),
-            wanted: Arc::downgrade(&wanted),
-        };
-        Ok(
-            tokio::task::spawn_blocking(move || tine_figures::draw(kind, &options, &query))
-                .await??,
-        )
+    pub(crate) fn parsed_for(&self, plan: &LogicalPlan) -> Result<(Kind, Options)> {
+    self.parsed(defaults_for(plan))
+}
+
+pub(crate) fn has_option(&self, name: &str) -> bool {
+    self.options.iter().any(|option| option.0 == name)
+}
+
+/// The kind, and the options as they were given.
+pub(crate) fn into_parts(self) -> (String, Vec<(String, Option<String>)>) {
+    (self.kind, self.options)
+}
+
+pub(crate) async fn draw(&self, state: SessionState, plan: LogicalPlan) -> Result<Scene> {
+    let (kind, options) = self.parsed_for(&plan)?;
+    draw(state, plan, kind, options).await
+}
+}
+
+pub(crate) async fn draw(state: SessionState, plan: LogicalPlan, kind: Kind, mut options: Options) -> Result<Scene> {
+    let plan = match kind {
+        Kind::Execution | Kind::Timeline => with_objects(&state, plan)?,
+Kind::Alignment | Kind::Runs if let Some(aligned) = tine_udfs::aligned(&plan)? => {
+    for (name, value) in &aligned.options {
+        options.set(name, Some(value))?;
     }
+    aligned.samples
+}
+        _ => plan,
+    };
+    let analyzed = state.analyzer().execute_and_check(plan.clone(), state.config_options(), |_, _| ())?;
+    let wanted = Arc::new(());
+    let query = Query {
+        schema: visible_schema(analyzed.schema().as_arrow()),
+        state,
+        plan,
+        runtime: Handle::current(),
+        wanted: Arc::downgrade(&wanted),
+    };
+    Ok(tokio::task::spawn_blocking(move || tine_figures::draw(kind, &options, &query)).await??)
+}
+
+/// By the name that a client sees.
+pub(crate) fn column_named<'a>(plan: &'a LogicalPlan, name: &str) -> Option<(Expr, &'a FieldRef)> {
+    let found = (plan.schema().iter()).find(|(_, field)| visible_name(field.name()) == name)?;
+    Some((Expr::from(found), found.1))
 }
 
 /// Utilization is a share, and runs straight between its rows rather than holding.
@@ -104,19 +121,14 @@ fn defaults_for(plan: &LogicalPlan) -> &'static [(&'static str, &'static str)] {
 /// Adds the columns `class` and `object` from `args`, unless the query has its own.
 fn with_objects(state: &SessionState, plan: LogicalPlan) -> DfResult<LogicalPlan> {
     let schema = Arc::clone(plan.schema());
-    let find = |name: &str| {
-        schema
-            .iter()
-            .find(|(_, field)| visible_name(field.name()) == name)
-    };
-    let args = find("args").filter(|(_, field)| field.data_type().is_string());
-    let Some(args) = args else { return Ok(plan) };
+    let args = column_named(&plan, "args").filter(|(_, field)| field.data_type().is_string());
+let Some((args, _)) = args else { return Ok(plan) };
     let member = state.udf("json_as_text")?;
     let missing = ["class", "object"]
         .into_iter()
-        .filter(|key| find(key).is_none());
-    let added = missing.map(|key| member.call(vec![Expr::from(args), lit(key)]).alias(key));
-    let columns = schema.iter().map(Expr::from).chain(added);
+        .filter(|key| column_named(&plan, key).is_none());
+    let added = missing.map(|key| member.call(vec![args.clone(), lit(key)]).alias(key));
+    let columns: Vec<_> = schema.iter().map(Expr::from).chain(added).collect();
     LogicalPlanBuilder::new(plan).project(columns)?.build()
 }
 

@@ -1,6 +1,8 @@
 //! Reads columns by name, on one thread, for the figures of threads and calls.
 
-use arrow::array::{Array, ArrayRef, Int64Array, RecordBatch};
+use arrow::array::{Array, ArrayRef, AsArray, Int64Array, RecordBatch, StringViewArray};
+use arrow::compute::cast;
+use arrow::datatypes::DataType;
 use arrow::compute::{SortColumn, SortOptions, concat_batches, filter_record_batch, is_not_null};
 use arrow::compute::{lexsort_to_indices, take_record_batch};
 use tine_calls::Texts;
@@ -42,6 +44,21 @@ impl Fields<'_> {
         let numbers = self.column(name).map(|column| texts.numbers(column));
         check_key_count(texts.count())?;
         Ok(numbers.transpose()?.unwrap_or_else(|| vec![0; self.len()]))
+    }
+}
+
+/// Objects are as many as the rows, so they are read where needed rather than numbered.
+pub(crate) struct Objects(Option<StringViewArray>);
+
+impl Objects {
+    pub fn of(fields: &Fields) -> Result<Self, Error> {
+        let objects = fields.column("object").map(|column| cast(column, &DataType::Utf8View));
+        Ok(Self(objects.transpose()?.map(|objects| objects.as_string_view().clone())))
+    }
+
+    pub fn get(&self, row: usize) -> Option<&str> {
+        let objects = self.0.as_ref()?;
+        objects.is_valid(row).then(|| objects.value(row))
     }
 }
 

@@ -9,7 +9,7 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, SchemaRef};
 
 pub(crate) use chunk::{Chunk, Run, Sorter};
-pub(crate) use fields::{Fields, optional, scan};
+pub(crate) use fields::{Fields, Objects, optional, scan};
 pub(crate) use keys::{Key, Keys};
 pub(crate) use wide::Unpivoted;
 

@@ -1,6 +1,7 @@
 //! What the figures of calls share: names, colours, tooltips and boxes.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 use tine_calls::{Texts, names};
@@ -14,6 +15,8 @@ use crate::layout::units::{self, Unit, counted};
 use crate::reduce::lanes::Mark;
 use crate::reduce::{Series, Tally};
 use crate::scene::{Anchor, Color, Item, Rect, Text};
+use crate::reduce::threads::Threads;
+use crate::view::{CallSheet, Scroll};
 use crate::{Error, Options};
 
 pub(super) const LABEL_SIZE: f64 = 10.0;
@@ -39,7 +42,7 @@ pub(super) fn color_column<'a>(
 }
 
 /// A mark's class: the one stated, else that of its name.
-fn class_of<'a>(mark: &Mark, texts: &'a Texts) -> &'a str {
+pub(crate) fn class_of<'a>(mark: &Mark, texts: &'a Texts) -> &'a str {
     match mark.class {
         0 => names::class_and_method(&texts[mark.call.name]).0,
         stated => &texts[stated],
@@ -151,10 +154,14 @@ pub(super) fn pixels(mark: &Mark) -> (f64, f64) {
     }
 }
 
+pub(super) fn has_room_for_text(area: Rect) -> bool {
+    area.height() >= 13.0 && area.width() > 12.0
+}
+
 /// The name within its box, if some of it fits.
 pub(super) fn label_in(area: Rect, name: &str, color: Color) -> Option<Item> {
     let fits =
-        area.height() >= 13.0 && area.width() >= 8.0 + text::width(name, LABEL_SIZE).min(30.0);
+        has_room_for_text(area) && area.width() >= 8.0 + text::width(name, LABEL_SIZE).min(30.0);
     fits.then(|| {
         let at = (area.left + 3.0, area.top + area.height() / 2.0);
         let label = Text::new(
@@ -173,11 +180,10 @@ pub(super) fn duration(ns: i64) -> String {
     Unit::Nanoseconds.write(ns as f64, 3)
 }
 
-pub(super) fn describe(mark: &Mark, thread: &str, texts: &Texts, time: &Timeline) -> String {
+pub(crate) fn describe(mark: &Mark, thread: &str, texts: &Texts, time: &Timeline) -> String {
     let Mark {
         call,
-        count,
-        object,
+        count, object, whole: (start, end),
         ..
     } = mark;
     let parts = [
@@ -190,8 +196,7 @@ pub(super) fn describe(mark: &Mark, thread: &str, texts: &Texts, time: &Timeline
     lines.extend(parts.map(|(what, text)| format!("{what} {text}")));
     lines.push(format!(
         "{} from {}",
-        duration(call.dur()),
-        time.write(call.ts)
+        duration(end - start), time.write(*start)
     ));
     lines.extend(
         (*count > 1).then(|| format!("the longest of {} that start here", counted(*count, "call"))),
@@ -203,12 +208,34 @@ pub(super) fn describe(mark: &Mark, thread: &str, texts: &Texts, time: &Timeline
 const MOST_TIPS: usize = 4000;
 
 /// The length from which a mark gets a tooltip.
-pub(super) fn least_with_tip<'a>(marks: impl Iterator<Item = &'a Mark>) -> f64 {
+pub(super) fn least_with_tip<'a>(marks: impl Iterator<Item = &'a Mark>, options: &Options) -> f64 {
+    if options.is_probed() {
+        return f64::INFINITY;
+    }
     let mut lengths: Vec<_> = marks.map(Mark::length).collect();
     lengths.sort_by(|a, b| b.total_cmp(a));
     lengths
         .get(MOST_TIPS)
         .map_or(0.0, |length| length.next_up())
+}
+
+/// What the explorer needs of a figure of calls, given where each shown thread's marks are.
+pub(super) fn for_explorer(
+    threads: Threads,
+    shown: &[usize],
+    marks: Vec<Vec<(Rect, Mark)>>,
+    (time, options): (Timeline, &Options),
+) -> Vec<Item> {
+    let Some((view, scroll)) = options.view.as_ref().zip(threads.scroll) else { return Vec::new() };
+    let scroll = Scroll { shown: marks.len(), ..scroll };
+    let named = shown.iter().zip(threads.labels(shown)).zip(marks);
+    let sheet = CallSheet {
+        threads: named.map(|((&thread, label), marks)| (threads.id(thread), label, marks)).collect(),
+        texts: threads.texts,
+        time,
+        is_thinned: view.is_thinned,
+    };
+    vec![Item::Scroll(scroll), Item::Probe(Arc::new(sheet))]
 }
 
 pub(super) fn too_deep(calls: u64, lanes: usize) -> Option<String> {

@@ -15,6 +15,7 @@ use crate::reduce::grid::{Decimal, Ruler};
 use crate::reduce::quantiles::{Bracket, Quantiles};
 use crate::reduce::{Reduction, Series, Summary, Tally, is_drawable};
 use crate::scene::{Anchor, Color, Item, Pen, Rect, Stroke, Text};
+use crate::view::Subject;
 use crate::{Error, Kind, Options, Rows, Scene};
 
 const KIND: Kind = Kind::Histogram;
@@ -105,12 +106,13 @@ pub(super) fn draw(options: &Options, rows: &dyn Rows) -> Result<Scene, Error> {
     y.draw_level_grid(&mut page, plot);
     let mut markers = percentiles(options, &quantiles, &all, &unit);
     markers.push(Marker::worst(&quantiles, &unit, &choice.peak_label));
-    draw_markers(&mut page, plot, &x, &markers);
+    let column = columns.name(measure);
+draw_markers(&mut page, plot, &x, &markers, column);
     Bars {
         plot,
         x: &x,
         y: &y,
-        bins: &bins,
+        bins: &bins, measure: column,
     }
     .draw(&mut page, &series, &colors);
     if let Some(at) = reference.map(|value| x.line_at(value)) {
@@ -135,7 +137,7 @@ struct Bars<'a> {
     plot: Rect,
     x: &'a Axis,
     y: &'a Axis,
-    bins: &'a Bins,
+    bins: &'a Bins, measure: &'a str,
 }
 
 impl Bars<'_> {
@@ -186,6 +188,9 @@ impl Bars<'_> {
                 .filter(|(_, counts)| counts[bin] > 0);
             lines.extend(present.map(|(s, n)| labelled(&s.label, &units::counted(n[bin], "row"))));
             page.push(Item::tip(self.column(bin), lines.join("\n")));
+let [low, high] = [bin, bin + 1].map(|bin| self.bins.edge(bin as i64));
+let (column, high) = (self.measure.to_owned(), Some(high));
+page.push(Item::target(self.column(bin), Subject::Range { column, low, high }));
         }
     }
 }
@@ -278,7 +283,7 @@ fn cell_of_rank(all: &Counts, rank: u64) -> Option<Bracket> {
 }
 
 /// Labels sit in one row, pushed apart, each with a line that leads to its value.
-fn draw_markers(page: &mut Page, plot: Rect, x: &Axis, mut markers: &[Marker]) {
+fn draw_markers(page: &mut Page, plot: Rect, x: &Axis, mut markers: &[Marker], column: &str) {
     let width = |marker: &Marker| text::width(&marker.label, SMALL) + 14.0;
     while markers.len() > 1 && markers.iter().map(width).sum::<f64>() > page.width - MARGIN {
         markers = &markers[1..];
@@ -302,6 +307,8 @@ fn draw_markers(page: &mut Page, plot: Rect, x: &Axis, mut markers: &[Marker]) {
             (y - 8.0, y + 8.0),
         );
         page.push(Item::tip(area, marker.tip.clone()));
+let (column, low) = (column.to_owned(), marker.value);
+page.push(Item::target(area, Subject::Range { column, low, high: None }));
     }
 }
 

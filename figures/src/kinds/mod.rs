@@ -1,15 +1,15 @@
 //! The kinds of figure. Each picks its columns, reduces the rows and lays out a scene.
 
 mod aligned;
-mod calls;
-mod execution;
+pub(crate) mod calls;
+pub(crate) mod execution;
 mod flamegraph;
 mod heatmap;
 mod histogram;
 mod oscilloscope;
 mod pie;
 mod threadmap;
-mod timeline;
+pub(crate) mod timeline;
 mod timeseries;
 
 use std::fmt;

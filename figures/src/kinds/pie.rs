@@ -11,6 +11,7 @@ use crate::layout::text::{self, SIZE};
 use crate::layout::units::{self, Unit};
 use crate::reduce::{Reduction, Tally};
 use crate::scene::{Anchor, Color, Item, Pen, Point, Rect, Stroke, Text};
+use crate::view::Subject;
 use crate::{Error, Kind, Options, Rows, Scene};
 
 const KIND: Kind = Kind::Pie;
@@ -189,7 +190,9 @@ fn draw_wedges(page: &mut Page, center: Point, radius: f64, slices: &[Slice]) {
             .map(|step| at(start + slice.share * f64::from(step) / steps, radius));
         let outline: Vec<_> = arc.chain([center]).collect();
         page.push(Item::Polygon(outline.clone(), slice.color));
-        page.push(Item::Tip(outline, slice.tip()));
+        let name = slice.label.clone();
+page.push(Item::Target(outline.clone(), Box::new(Subject::Series { name })));
+page.push(Item::Tip(outline, slice.tip()));
         if slice.share * TAU * radius * 0.7 > 48.0 && radius > 60.0 {
             let place = at(
                 start + slice.share / 2.0,

@@ -4,7 +4,7 @@ use super::page::{MARGIN, Page};
 use super::palette::{GRID, MUTED};
 use super::text::{self, SIZE, SMALL};
 use super::units::{self, Unit};
-use crate::scene::{Anchor, Color, Item, Pen, Rect, Stroke, Text};
+use crate::scene::{Anchor, Color, Item, Pen, Rect, Stroke, Text, TimeAxis};
 
 /// The height of a horizontal axis with its caption.
 pub(crate) const BOTTOM: f64 = 40.0;
@@ -24,6 +24,8 @@ pub(crate) struct Scale {
     pub whole: bool,
     /// Whether the low and the high end of a linear axis move out to a tick.
     pub round: (bool, bool),
+    /// The first and the last `ts`, if it is a time axis.
+    pub span: Option<(i64, i64)>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -34,6 +36,8 @@ pub(crate) enum Side {
 
 pub(crate) struct Axis {
     pub scale: Scale,
+/// Whose time it is, where runs have an axis each.
+pub run: Option<String>,
     /// The pixels of the low and the high end.
     ends: (f64, f64),
     ticks: Vec<(f64, String)>,
@@ -57,6 +61,7 @@ impl Scale {
             log,
             whole: false,
             round: (false, false),
+span: None,
         }
     }
 
@@ -143,7 +148,7 @@ impl Scale {
             }
             let numbers = (first as i64..=last as i64).map(|index| index as f64 * step);
             let ticks = numbers.map(|n| (n * multiple.size, multiple.write(n, -exponent)));
-            Axis {
+            Axis { run: None,
                 scale,
                 ends,
                 ticks: ticks.collect(),
@@ -155,7 +160,7 @@ impl Scale {
 
     fn logarithmic(&self, ends: (f64, f64), digits: &[f64], stride: i32) -> Axis {
         let mut axis = Axis {
-            scale: self.clone(),
+            scale: self.clone(), run: None,
             ends,
             ticks: Vec::new(),
             unlabelled: Vec::new(),
@@ -212,7 +217,13 @@ impl Axis {
         page.push(Item::Lines(lines.collect(), GRID_LINE));
     }
 
-    /// Each tick's pixel and length.
+    /// Tells the explorer where time is, if this is a time axis.
+fn declare_time(&self, page: &mut Page, plot: Rect, is_vertical: bool) {
+    let axis = self.scale.span.map(|span| TimeAxis { plot, is_vertical, span, run: self.run.clone() });
+    page.items.extend(axis.map(Item::TimeAxis));
+}
+
+/// Each tick's pixel and length.
     fn marks(&self) -> impl Iterator<Item = (f64, f64)> {
         let labelled = self
             .ticks
@@ -248,6 +259,7 @@ impl Axis {
             page.push(Text::new(at, anchor, label).sized(SMALL).colored(color));
         }
         draw_vertical_caption(page, plot, side, caption, color);
+self.declare_time(page, plot, true);
     }
 
     /// Draws the line and ticks under the plot, with no labels.
@@ -258,6 +270,7 @@ impl Axis {
             .marks()
             .map(|(x, length)| (if x < plot.left + 1.0 { x - 1.0 } else { x }, length));
         lines.extend(xs.map(|(x, length)| vec![(x, y), (x, y + length)]));
+self.declare_time(page, plot, false);
         page.push(Item::Lines(lines, RULE));
     }
 

@@ -1,6 +1,9 @@
 //! Lays a figure out from the top down: title, legend, plots, and notes at the foot.
 
-use super::palette::{GRID, INK, MUTED};
+use super::axis;
+use super::palette::{GRID, INK, MUTED, SELECTED};
+use super::time::Timeline;
+use crate::view::Subject;
 use super::text::{self, SIZE, SMALL};
 use crate::scene::{Anchor, Color, Item, Pen, Rect, Stroke, Text};
 use crate::{Kind, Options, Scene};
@@ -53,6 +56,7 @@ pub(crate) struct Page {
     is_height_given: bool,
     title: String,
     notes: Vec<String>,
+    selection: Vec<Subject>,
 }
 
 pub(crate) fn width(options: &Options) -> f64 {
@@ -71,6 +75,7 @@ impl Page {
             is_height_given: options.height.is_some(),
             title: options.title.clone().unwrap_or_else(|| kind.to_string()),
             notes: text::wrap(&notes.join(" "), SMALL, room, 6),
+selection: (options.view.as_ref()).map_or_else(Vec::new, |view| view.selection.clone()),
         };
         for line in text::wrap(options.title.as_deref().unwrap_or(""), TITLE_SIZE, room, 2) {
             page.push(Text::new((MARGIN, page.y + 8.0), Anchor::Start, line).sized(TITLE_SIZE));
@@ -82,11 +87,13 @@ impl Page {
     /// A figure that says why it shows nothing.
     pub fn blank(kind: Kind, options: &Options, rows: u64, notes: &[String]) -> Scene {
         let mut page = Self::new(kind, options, 200.0, notes);
-        let area = Rect::new(
-            (MARGIN, page.width - MARGIN),
-            (page.y, page.y + page.room(0.0)),
-        );
-        let message = if rows == 0 {
+        // Someone who has scrolled past the rows needs an axis to get back by.
+let window = options.window().filter(|_| options.view.is_some());
+let area = Rect::new(
+    options.time_columns((MARGIN, page.width - MARGIN)),
+    (page.y, page.y + page.room(window.map_or(0.0, |_| axis::BOTTOM))),
+);
+let message = if window.is_some() { "Nothing to draw in this time" } else if rows == 0 {
             "No rows to draw"
         } else {
             "No row has a value to draw"
@@ -99,7 +106,11 @@ impl Page {
                 .sized(14.0),
         );
         page.y = area.bottom;
-        page.finish()
+if let Some((start, end)) = window {
+    let time = Timeline::shown(options, start, end, false);
+    time.axis(area).draw_horizontal(&mut page, area, &time.caption());
+}
+page.finish()
     }
 
     pub fn push(&mut self, item: impl Into<Item>) {
@@ -124,8 +135,9 @@ impl Page {
             let left = x + SWATCH + 5.0;
             self.push(swatch.draw(*x, y.floor() + 0.5));
             self.push(Text::new((left, y), Anchor::Start, shown));
-            if shown != label {
-                let area = Rect::new((*x, left + text::width(shown, SIZE)), (y - 8.0, y + 8.0));
+            let area = Rect::new((*x, left + text::width(shown, SIZE)), (y - 8.0, y + 8.0));
+self.push(Item::target(area, Subject::Series { name: label.clone() }));
+if shown != label {
                 self.push(Item::tip(area, label.clone()));
             }
         }
@@ -146,7 +158,14 @@ impl Page {
                 .colored(MUTED);
             self.items.push(note.into());
         }
-        Scene {
+        let selected = self.items.iter().filter_map(|item| match item {
+    Item::Target(outline, subject) if self.selection.iter().any(|own| own.covers(subject)) => {
+        Some(Item::Polygon(outline.clone(), SELECTED.faded(0.45)))
+    }
+    _ => None,
+});
+self.items.extend(selected.collect::<Vec<_>>());
+Scene {
             width: self.width,
             height,
             title: self.title,

@@ -10,6 +10,8 @@ pub(crate) const MUTED: Color = Color::hex(0x666666);
 pub(crate) const GRID: Color = Color::hex(0xe8e8e8);
 pub(crate) const PAPER: Color = Color::hex(0xffffff);
 
+pub(crate) const SELECTED: Color = Color::hex(0xffe100);
+
 /// How many of [`NAMED`], from the first, are given out unasked.
 pub(crate) const AUTOMATIC: usize = 9;
 /// How many of those are the easiest to tell apart.
@@ -56,6 +58,12 @@ pub(crate) fn assign<S>(series: &[Series<S>], options: &Options) -> Vec<Color> {
         }
     });
     let mut colors: Vec<_> = given.collect();
+    let mut earlier = options.view.as_ref().map(|view| view.steady.colors.lock());
+    for (index, own) in series.iter().enumerate() {
+        let kept = earlier.as_ref().and_then(|earlier| earlier.get(&own.label).copied());
+        let is_taken = (series.iter().zip(&colors)).any(|(other, taken)| other.key.panel == own.key.panel && *taken == kept);
+        colors[index] = colors[index].or(kept.filter(|_| !is_taken));
+    }
     // First choices are granted before any series settles for another. Once the colours run
     // out, a curve may share one with shading or marks, but not with another curve.
     let look = |series: &Series<S>| (series.tally.values() > 0, series.tally.spans > 0);
@@ -79,9 +87,14 @@ pub(crate) fn assign<S>(series: &[Series<S>], options: &Options) -> Vec<Color> {
         }
     }
     let settled = series.iter().zip(colors);
-    settled
-        .map(|(own, color)| color.or(choices(&own.label).next()).unwrap_or(GREY))
-        .collect()
+    let settled = settled.map(|(own, color)| {
+    let color = color.or(choices(&own.label).next()).unwrap_or(GREY);
+    if let Some(earlier) = &mut earlier {
+        earlier.insert(own.label.clone(), color);
+    }
+    color
+});
+settled.collect()
 }
 
 /// Such as red and vermilion; no two of the automatic colours are.
@@ -133,9 +146,9 @@ fn choices(label: &str) -> impl Iterator<Item = Color> {
 pub(crate) fn ink_on(background: Color) -> Color {
     let [_, red, green, blue] = background.rgb.to_be_bytes().map(f64::from);
     if 0.3 * red + 0.59 * green + 0.11 * blue > 140.0 {
-        INK
+        INK.fixed()
     } else {
-        PAPER
+        PAPER.fixed()
     }
 }
 

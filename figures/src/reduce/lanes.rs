@@ -2,6 +2,8 @@
 
 use tine_calls::Call;
 
+use crate::view::{ThreadId, View};
+
 /// One call, or all those of a lane that start in one pixel.
 #[derive(Clone)]
 pub(crate) struct Mark {
@@ -11,6 +13,8 @@ pub(crate) struct Mark {
     pub count: u64,
     /// These tell of the longest call.
     pub call: Call,
+    /// Its start and end, where the window has not cut it.
+    pub whole: (i64, i64),
     pub color_key: u32,
     pub class: u32,
     pub object: Option<Box<str>>,
@@ -56,7 +60,7 @@ impl Lanes {
             Some(mark) => {
                 (mark.to, mark.count) = (mark.to.max(to), mark.count + 1);
                 if call.dur() > mark.call.dur() {
-                    mark.call = call;
+                    (mark.call, mark.whole) = (call, (call.ts, call.end));
                     describe(mark);
                 }
             }
@@ -66,7 +70,8 @@ impl Lanes {
                     to,
                     count: 1,
                     call,
-                    color_key: 0,
+whole: (call.ts, call.end),
+color_key: 0,
                     class: 0,
                     object: None,
                 };
@@ -76,7 +81,12 @@ impl Lanes {
         }
     }
 
-    /// Keeps the first so many lanes.
+    /// Adds empty lanes, up to as many as the thread has needed in the view.
+pub fn keep_steady(&mut self, view: &View, thread: ThreadId) {
+    self.lanes.resize(view.steady.lanes(thread, self.lanes.len()), Vec::new());
+}
+
+/// Keeps the first so many lanes.
     pub fn truncate(&mut self, lanes: usize) {
         let cut = self.lanes.drain(lanes.min(self.lanes.len())..).flatten();
         let calls: u64 = cut.map(|mark| mark.count).sum();

@@ -15,6 +15,7 @@ pub(crate) mod samples;
 mod series;
 mod tally;
 pub(crate) mod threads;
+pub(crate) mod window;
 
 pub(crate) use pass::{check_key_count, tally_by_key};
 pub(crate) use series::{Reduction, Series};

@@ -2,11 +2,12 @@
 
 use arrow::array::Array;
 use foldhash::HashMap;
-use tine_calls::{Call, Texts, names};
+use tine_calls::{Call, Texts};
 
 use super::check_key_count;
 use crate::input::{Columns, Fields, optional, scan};
 use crate::layout::{text, units};
+use crate::view::{Scroll, ThreadId};
 use crate::{Error, Kind, Options, Rows};
 
 const IDENTITY: [&str; 3] = ["feed", "feedlet", "thread"];
@@ -25,6 +26,8 @@ pub(crate) struct Timed {
     pub row: usize,
     pub thread: usize,
     pub call: Call,
+    /// Its start and end before it was cut.
+    pub whole: (i64, i64),
     pub is_instant: bool,
 }
 
@@ -33,6 +36,8 @@ pub(crate) struct Threads<'a> {
     options: &'a Options,
     pub texts: Texts,
     pub all: Vec<Thread>,
+    /// How many of those, from the first, an earlier frame has shown.
+    pub known: usize,
     /// `None` for a thread that the option `threads` leaves out.
     numbers: HashMap<(u32, Option<i64>, u32), Option<usize>>,
     /// What the rows span, or the window where it is given.
@@ -41,6 +46,8 @@ pub(crate) struct Threads<'a> {
     pub untimed: u64,
     pub instants: u64,
     pub is_timestamp: bool,
+    /// Which of them a view has scrolled to.
+    pub scroll: Option<Scroll>,
 }
 
 impl<'a> Threads<'a> {
@@ -59,27 +66,32 @@ impl<'a> Threads<'a> {
         for name in ["feedlet", "id"] {
             columns.number(name)?;
         }
-        if let Some((start, end)) = options
-            .start_ts
-            .zip(options.end_ts)
-            .filter(|(start, end)| start >= end)
-        {
-            let problem = format!("start_ts is {start}, which is not before end_ts, {end}");
-            return Err(Error::invalid(problem, "give the earlier time as start_ts"));
-        }
-        Ok(Self {
+        let mut threads = Self {
             rows,
             options,
             texts: Texts::default(),
             all: Vec::new(),
+known: 0,
             numbers: HashMap::default(),
             extent: None,
             row_count: 0,
             untimed: 0,
             instants: 0,
             is_timestamp: columns.is_timestamp(ts),
-        })
-    }
+scroll: None,
+};
+for known in options.view.iter().flat_map(|view| view.steady.threads()) {
+    let [feed, name] = [&known.feed, &known.thread].map(|text| threads.texts.number(text));
+    threads.number((feed, known.feedlet, name))?;
+}
+threads.known = threads.all.len();
+Ok(threads)
+}
+
+pub fn id(&self, thread: usize) -> ThreadId {
+    let Thread { feed, feedlet, name, .. } = self.all[thread];
+    identify(&self.texts, (feed, feedlet, name))
+}
 
     /// The first pass, which finds the threads and the extent.
     pub fn survey(
@@ -102,7 +114,8 @@ impl<'a> Threads<'a> {
         let Options {
             start_ts, end_ts, ..
         } = self.options;
-        self.extent = (start <= end).then(|| (start_ts.unwrap_or(start), end_ts.unwrap_or(end)));
+        let own = (start <= end).then(|| (start_ts.unwrap_or(start), end_ts.unwrap_or(end)));
+self.extent = own.or(self.options.window().filter(|_| self.known > 0));
         Ok(())
     }
 
@@ -148,7 +161,8 @@ impl<'a> Threads<'a> {
                     row,
                     thread,
                     call,
-                    is_instant: dur.is_none(),
+whole: (ts, last),
+is_instant: dur.is_none(),
                 }));
             }
             take(self, fields, &timed)
@@ -159,10 +173,8 @@ impl<'a> Threads<'a> {
         check_key_count(self.numbers.len())?;
         Ok(*self.numbers.entry(identity).or_insert_with(|| {
             let (feed, feedlet, name) = identity;
-            let patterns = self.options.threads.as_ref();
-            patterns
-                .is_none_or(|patterns| names::matches(patterns, &self.texts[name]))
-                .then(|| {
+            let is_in_view = (self.options.view.as_ref()).is_none_or(|view| view.shows(&identify(&self.texts, identity)));
+(is_in_view && self.options.names_thread(&self.texts[name])).then(|| {
                     self.all.push(Thread {
                         feed,
                         feedlet,
@@ -227,13 +239,19 @@ impl<'a> Threads<'a> {
     /// At most so many of the threads, those with the most `calls`, in the order that the option
     /// `sort` asks for; and a note if some are left out.
     pub fn busiest(
-        &self,
+        &mut self,
         calls: impl Fn(usize) -> u64,
         most: usize,
     ) -> Result<(Vec<usize>, Vec<String>), Error> {
         let mut shown: Vec<_> = (0..self.all.len())
-            .filter(|&thread| calls(thread) > 0)
+            .filter(|&thread| thread < self.known || calls(thread) > 0)
             .collect();
+if let Some(view) = &self.options.view {
+    view.steady.add_threads(shown.iter().filter(|&&it| it >= self.known).map(|&it| self.id(it)));
+    self.sort(&mut shown, |_| ());
+    self.scroll = Some(view.scroll(&mut shown, most));
+    return Ok((shown, Vec::new()));
+}
         let all = units::count(shown.len() as u64);
         let note = (shown.len() > most).then(|| {
             format!("The busiest {most} of {all} threads; the option threads picks others.")
@@ -254,6 +272,10 @@ impl<'a> Threads<'a> {
         }
         Ok((shown, Vec::from_iter(note)))
     }
+}
+
+fn identify(texts: &Texts, (feed, feedlet, name): (u32, Option<i64>, u32)) -> ThreadId {
+    ThreadId { feed: texts[feed].to_owned(), feedlet, thread: texts[name].to_owned() }
 }
 
 /// For each thread, its place among those `shown`.

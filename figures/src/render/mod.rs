@@ -1,5 +1,6 @@
 //! Writes a scene as SVG, and that as the other formats, so that all four look alike.
 
+mod screen;
 mod svg;
 
 use krilla::page::PageSettings;
@@ -7,6 +8,7 @@ use krilla_svg::{SurfaceExt, SvgSettings};
 use resvg::tiny_skia;
 use resvg::usvg::{self, fontdb};
 
+pub use self::svg::WEB_FONT;
 use crate::layout::text;
 use crate::{Error, Scene};
 

@@ -6,7 +6,8 @@ use crate::Scene;
 use crate::layout::text::printable;
 use crate::scene::{Anchor, Color, Item, Pen, Point, Rect, Stroke, Text};
 
-const WEB_FONT: &[u8] = include_bytes!("../../font/arimo.woff2");
+/// The font that text was measured in.
+pub const WEB_FONT: &[u8] = include_bytes!("../../font/arimo.woff2");
 
 pub(super) fn write(scene: &Scene, with_tips: bool) -> String {
     let (width, height) = (scene.width.max(1.0), scene.height.max(1.0));
@@ -85,7 +86,7 @@ impl Writer {
                 Item::Shifted(x, items) => {
                     self.group(format!(r#"<g transform="translate({x})">"#), items)
                 }
-                Item::Boxes(..) | Item::Lines(..) | Item::Tip(..) => continue,
+                _ => continue,
             };
             self.lines.push(element);
         }

@@ -18,7 +18,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::guard::Guard;
 use crate::listen::reachable;
-use crate::{Tls, receive};
+use crate::{Tls, explorer, receive};
 
 const USUAL_PORT: u16 = 7433;
 /// How long requests may go on after a shutdown is asked for.
@@ -61,7 +61,7 @@ impl Web {
             token: token.clone(),
             loopback: address.ip().to_canonical().is_loopback() && tls.is_none(),
         });
-        let routes = Router::new()
+        let routes = explorer::routes(Arc::clone(&engine), &token)
             .fallback(async || axum::http::StatusCode::NOT_FOUND)
             .layer(from_fn_with_state(Arc::clone(&guard), guard::needs_token))
             .merge(receive::routes(engine, &options.password))

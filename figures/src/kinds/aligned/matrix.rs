@@ -30,14 +30,14 @@ const BLUES: u8 = 20;
 const CELL: f64 = 2.0;
 /// About the most tooltips along a side.
 const TIPS: f64 = 64.0;
-const BLACK: Color = Color::hex(0);
+const BLACK: Color = Color::hex(0).fixed();
 
 /// Brighter for higher. Even the darkest lets the path show.
 fn blue(level: u8) -> Color {
     let (dark, bright) = ([0x2a_u8, 0x62, 0xb8], [0xe0_u8, 0xf3, 0xff]);
     let share = f64::from(level - 1) / f64::from(BLUES - 1);
     let mix = |c: usize| dark[c] + (f64::from(bright[c] - dark[c]) * share) as u8;
-    Color::hex(u32::from_be_bytes([0, mix(0), mix(1), mix(2)]))
+    Color::hex(u32::from_be_bytes([0, mix(0), mix(1), mix(2)])).fixed()
 }
 
 fn write_cost(cost: f64) -> String {

@@ -99,16 +99,20 @@ pub(in crate::kinds) fn draw(options: &Options, rows: &dyn Rows) -> Result<Scene
     let height = (page.room(fixed) / count).max(40.0).floor();
     let columns = (MARGIN + 8.0, page.width - MARGIN - 8.0);
     let top = page.y + NAME;
-    let mut above: Option<(Rect, Placing)> = None;
-    for (index, timeline) in timelines(&shown).into_iter().enumerate() {
-        let (trace, top) = (&runs.traces[index], top + (height + GAP) * index as f64);
+    let mut above: Option<(Rect, Placing, usize)> = None;
+let mut order: Vec<_> = timelines(&shown).into_iter().enumerate().collect();
+// In a view, a run that is picked stays under the pointer.
+order.sort_by_key(|(index, _)| options.view.as_ref().map(|_| &runs.traces[*index].name));
+    for (place, (index, timeline)) in order.into_iter().enumerate() {
+        let (trace, top) = (&runs.traces[index], top + (height + GAP) * place as f64);
         let plot = Rect::new(columns, (top, top + height));
-        let placing = Placing {
+        let mut placing = Placing {
             timeline,
             axis: timeline.axis(plot),
             shown: shown[index],
         };
-        page.push(Item::Boxes(vec![plot], GRID.faded(0.3)));
+        placing.axis.run = Some(trace.name.clone());
+page.push(Item::Boxes(vec![plot], GRID.faded(0.3)));
         for Found { name, color, spans } in &found {
             let span = spans[index];
             let Some((left, right)) = placing.pixels(span) else {
@@ -121,8 +125,8 @@ pub(in crate::kinds) fn draw(options: &Options, rows: &dyn Rows) -> Result<Scene
                 plot.columns(left, right).rows(top - NAME, top),
                 tip,
             ));
-            if let Some((earlier, placing)) = &above
-                && let Some((from, to)) = placing.pixels(spans[index - 1])
+            if let Some((earlier, placing, other)) = &above
+                && let Some((from, to)) = placing.pixels(spans[*other])
             {
                 let y = earlier.bottom;
                 let corners = vec![(from, y), (to, y), (right, top), (left, top)];
@@ -140,10 +144,10 @@ pub(in crate::kinds) fn draw(options: &Options, rows: &dyn Rows) -> Result<Scene
             let span = text::fit(&placing.write(last.spans[index]), SIZE, half);
             page.push(Text::new((plot.right, top - 9.0), Anchor::End, span));
         }
-        let is_last = index + 1 == runs.traces.len();
+        let is_last = place + 1 == runs.traces.len();
         let caption = options.x_label.as_deref().unwrap_or("time");
         (placing.axis).draw_horizontal(&mut page, plot, if is_last { caption } else { "" });
-        above = Some((plot, placing));
+        above = Some((plot, placing, index));
     }
     Ok(page.finish())
 }

@@ -2,15 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use arrow::array::{Array, AsArray, StringViewArray};
-use arrow::compute::cast;
-use arrow::datatypes::DataType;
 use foldhash::{HashMap, HashSet};
 use tine_calls::{Call, Texts, names};
 
 use super::Column;
 use crate::Error;
-use crate::input::Fields;
+use crate::input::Objects;
 use crate::kinds::calls::{self, KeyColors};
 use crate::layout::page::Page;
 use crate::layout::palette::INK;
@@ -38,27 +35,6 @@ impl Phases {
 
     pub fn include(&self, call: &Call, category: u32) -> bool {
         self.0[call.name as usize] || self.0[category as usize]
-    }
-}
-
-/// Objects are as many as the rows, so they are read where needed rather than numbered.
-pub(super) struct Objects(Option<StringViewArray>);
-
-impl Objects {
-    pub fn of(fields: &Fields) -> Result<Self, Error> {
-        let objects = fields
-            .column("object")
-            .map(|column| cast(column, &DataType::Utf8View));
-        Ok(Self(
-            objects
-                .transpose()?
-                .map(|objects| objects.as_string_view().clone()),
-        ))
-    }
-
-    pub fn get(&self, row: usize) -> Option<&str> {
-        let objects = self.0.as_ref()?;
-        objects.is_valid(row).then(|| objects.value(row))
     }
 }
 

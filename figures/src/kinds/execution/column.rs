@@ -15,6 +15,8 @@ use crate::options::Detail;
 use crate::reduce::lanes::Mark;
 use crate::scene::{Anchor, Color, Item, Pen, Point, Rect, Stroke, Text};
 
+use crate::view::Highlighter;
+
 const LABEL_HEIGHT: usize = 12;
 /// A narrower label would say nothing.
 const LEAST_LABEL: f64 = 36.0;
@@ -31,6 +33,7 @@ pub(super) struct Painter<'a> {
     pub color: &'a dyn Fn(&Mark) -> Color,
     pub detail: Detail,
     pub least_with_tip: f64,
+    pub highlighter: Highlighter<'a>,
 }
 
 /// Where a column's stripes go.
@@ -77,18 +80,21 @@ struct PixelRow {
 type Lines = [Vec<Vec<Point>>; 2];
 
 impl Painter<'_> {
-    pub fn draw(&self, page: &mut Page, column: &Column, area: Rect) {
+    /// Gives where each mark is, if the scene will be asked.
+pub fn draw(&self, page: &mut Page, column: &Column, area: Rect) -> Vec<(Rect, Mark)> {
         let cascade = Cascade::new(area, column.calls.lanes.len(), self.detail);
         let mut rows = vec![PixelRow::default(); area.height() as usize + 2];
         let headings = self.draw_boxes(page, column, &cascade, &mut rows);
         let (mut fills, mut outlines, mut lines) = (Fills::default(), Vec::new(), Lines::default());
-        for (depth, mark) in column.calls.marks() {
+        let (selected, mut placed) = (self.highlighter.flags(&column.thread, &column.calls), Vec::new());
+for ((depth, mark), is_selected) in column.calls.marks().zip(selected) {
             let (from, to) = calls::pixels(mark);
             let stripe = Rect::new(
                 (cascade.left(depth), cascade.right(depth)),
                 (area.top + from, area.top + to),
             );
-            fills.add(stripe, (self.color)(mark));
+            fills.add(stripe, if is_selected { palette::SELECTED } else { (self.color)(mark) });
+placed.extend(self.options.is_probed().then(|| (stripe, mark.clone())));
             let is_outline = self.options.outlines && stripe.width().min(stripe.height()) >= 3.0;
             if is_outline && self.collection.has_collected(column.feed, mark) {
                 outlines.push(Rect::new(
@@ -121,6 +127,7 @@ impl Painter<'_> {
             page.push(Item::Lines(lines, Stroke::new(color, 1.0, Pen::Crisp)));
         }
         page.items.extend(headings.into_iter().chain(labels));
+placed
     }
 
     fn is_constructor(&self, mark: &Mark) -> usize {

@@ -8,7 +8,7 @@ mod collection;
 mod column;
 mod folds;
 
-use collection::{Collection, Objects, Phases};
+use collection::{Collection, Phases};
 use column::Painter;
 use foldhash::HashSet;
 use folds::Folds;
@@ -16,7 +16,8 @@ use tine_calls::{Call, Likeness, Nest, Repeats, Repetition};
 
 use super::calls::{self, KeyColors};
 use super::{caption, left_out};
-use crate::input::Columns;
+use crate::input::{Columns, Objects};
+use crate::view::{Highlighter, Subject, ThreadId};
 use crate::layout::axis::{GRID_LINE, Side};
 use crate::layout::page::{self, MARGIN, Page};
 use crate::layout::palette::{GRID, INK};
@@ -33,7 +34,9 @@ const DEFAULT_HEIGHT: f64 = 760.0;
 /// About what a page needs beside the plot.
 const SURROUND: f64 = 130.0;
 const HEADER: f64 = 20.0;
-const LEAST_COLUMN: f64 = 56.0;
+pub(crate) const LEAST_COLUMN: f64 = 56.0;
+/// Room for the widest labels of time.
+const STEADY_SCALE: f64 = 110.0;
 const MOST_LANES: usize = 64;
 /// How deep boxes nest. Each level costs a pass.
 const FOLD_LEVELS: usize = 3;
@@ -41,6 +44,7 @@ const FOLD_LEVELS: usize = 3;
 struct Column {
     label: String,
     feed: u32,
+thread: ThreadId,
     calls: Lanes,
     folds: Folds,
 }
@@ -65,15 +69,18 @@ pub(super) fn draw(options: &Options, rows: &dyn Rows) -> Result<Scene, Error> {
         return Ok(Page::blank(KIND, options, threads.row_count, &left_out));
     };
     let height = (options.height.unwrap_or(DEFAULT_HEIGHT) - SURROUND).max(70.0);
-    let time = Timeline::new(start, end, threads.is_timestamp);
+    let time = Timeline::shown(options, start, end, threads.is_timestamp);
     let y_caption = caption(&options.y_label, &time.caption());
     let y = time.downward_axis(0.0, height);
     let ruler = Ruler::new(
         (start, end),
         (y.at(time.offset(start)), y.at(time.offset(end))),
     );
-    let right = page::width(options) - y.margin(&y_caption);
-    let most = ((right - MARGIN - collection::WIDTH) / LEAST_COLUMN).max(1.0) as usize;
+    // In a view, neither the scale nor the collector's column moves the threads as time passes.
+let view = options.view.as_ref();
+let right = page::width(options) - y.margin(&y_caption).max(view.map_or(0.0, |_| STEADY_SCALE));
+let least = view.map_or(0.0, |view| f64::from(view.column_width)).max(LEAST_COLUMN);
+let most = ((right - MARGIN - collection::WIDTH) / least).max(1.0) as usize;
     let (shown, mut notes) =
         threads.busiest(|thread| counts.get(thread).copied().unwrap_or(0), most)?;
     let columns = shown
@@ -82,6 +89,7 @@ pub(super) fn draw(options: &Options, rows: &dyn Rows) -> Result<Scene, Error> {
         .map(|(&thread, label)| Column {
             label,
             feed: threads.all[thread].feed,
+thread: threads.id(thread),
             calls: Lanes::default(),
             folds: Folds::new(ruler),
         });
@@ -99,7 +107,10 @@ pub(super) fn draw(options: &Options, rows: &dyn Rows) -> Result<Scene, Error> {
             break;
         }
     }
-    let collection = match has_phases || threads.instants > 0 {
+    for (column, view) in columns.iter_mut().filter_map(|column| Some((column, view?))) {
+    column.calls.keep_steady(view, column.thread.clone());
+}
+let collection = match has_phases || threads.instants > 0 {
         true => Collection::read(&mut threads, &mut phases, ruler, &columns)?,
         false => Collection::default(),
     };
@@ -122,9 +133,9 @@ pub(super) fn draw(options: &Options, rows: &dyn Rows) -> Result<Scene, Error> {
     ));
     let mut page = Page::new(KIND, options, DEFAULT_HEIGHT, &[notes, left_out].concat());
     page.add_legend(&colors.legend(page.width));
-    let top = page.y + HEADER + 8.0;
+    let top = page.y.max(view.map_or(0.0, |_| MARGIN + 2.0 * page::LINE)) + HEADER + 8.0;
     let mut plot = Rect::new((MARGIN, right), (top, top + height));
-    if !collection.is_empty() {
+    if !collection.is_empty() || view.is_some() {
         let area = plot.columns(MARGIN, MARGIN + collection::WIDTH);
         draw_header(&mut page, area, "GC");
         collection.draw(
@@ -146,14 +157,18 @@ pub(super) fn draw(options: &Options, rows: &dyn Rows) -> Result<Scene, Error> {
         collection: &collection,
         color: &|mark| colors.of(key(mark)),
         detail: options.detail.or(fitting.max()).unwrap_or(Detail::Labels),
-        least_with_tip: calls::least_with_tip(marks()),
+        least_with_tip: calls::least_with_tip(marks(), options),
+highlighter: Highlighter::new(options, texts),
     };
     let x = |index: usize| plot.left + (plot.width() * index as f64 / columns.len() as f64).round();
-    for (index, column) in columns.iter().enumerate() {
-        let area = plot.columns(x(index), x(index + 1));
-        draw_header(&mut page, area, &column.label);
-        painter.draw(&mut page, column, area);
-    }
+    let mut placed = Vec::new();
+for (index, column) in columns.iter().enumerate() {
+    let area = plot.columns(x(index), x(index + 1));
+    let header = draw_header(&mut page, area, &column.label);
+    page.push(Item::target(header, Subject::Thread(column.thread.clone())));
+    placed.push(painter.draw(&mut page, column, area));
+}
+plot.left = MARGIN;
     (time.downward_axis(plot.top, plot.bottom)).draw_vertical(
         &mut page,
         plot,
@@ -162,6 +177,7 @@ pub(super) fn draw(options: &Options, rows: &dyn Rows) -> Result<Scene, Error> {
         INK,
     );
     page.y = plot.bottom + 8.0;
+page.items.extend(calls::for_explorer(threads, &shown, placed, (time, options)));
     Ok(page.finish())
 }
 
@@ -177,7 +193,7 @@ fn detail_for(calls: &Lanes, height: f64) -> Detail {
     }
 }
 
-fn draw_header(page: &mut Page, column: Rect, label: &str) {
+fn draw_header(page: &mut Page, column: Rect, label: &str) -> Rect {
     let area = Rect::new(
         (column.left + 1.0, column.right - 1.0),
         (column.top - HEADER - 4.0, column.top - 4.0),
@@ -198,6 +214,17 @@ fn draw_header(page: &mut Page, column: Rect, label: &str) {
         (column.left + 0.5, column.bottom),
         GRID_LINE,
     ));
+area
+}
+
+/// A view may fold only the loops inside some calls.
+fn is_to_fold(options: &Options, column: &Column, found: &Repetition) -> bool {
+    let calls = options.view.as_ref().map_or(&[][..], |view| &view.folds);
+    calls.is_empty()
+        || calls.iter().any(|call| {
+            let (start, end) = call.span();
+            call.on.is(&column.thread) && start <= found.first.ts && found.end <= end
+        })
 }
 
 struct Drawing<'a> {
@@ -232,7 +259,7 @@ impl Drawing<'_> {
                 // Callers outside the box were not searched, so the call carries its depth.
                 found.depth = found.first.id as usize;
                 if let Some(place) =
-                    place.filter(|&place| columns[place].folds.has_room_for(&found))
+                    place.filter(|&place| columns[place].folds.has_room_for(&found) && is_to_fold(options, &columns[place], &found))
                 {
                     loops[place].push(found);
                 }
@@ -272,7 +299,7 @@ impl Drawing<'_> {
                         .calls
                         .add(depth, MOST_LANES, row.call, placed.span, |mark| {
                             (mark.class, mark.color_key) = (classes[row.row], keys[row.row]);
-                            mark.object = objects.get(row.row).map(Box::from);
+                            (mark.whole, mark.object) = (row.whole, objects.get(row.row).map(Box::from));
                         });
                     if fold_level == Some(placed.level) && depth < MOST_LANES {
                         // No loop runs from one box into the next.

@@ -16,6 +16,7 @@ use crate::layout::palette;
 use crate::layout::units::{Unit, counted};
 use crate::reduce::threads::Threads;
 use crate::scene::{Item, Rect};
+use crate::view::Subject;
 use crate::{Error, Kind, Options, Rows, Scene};
 
 const KIND: Kind = Kind::Flamegraph;
@@ -323,6 +324,8 @@ pub(super) fn draw(options: &Options, rows: &dyn Rows) -> Result<Scene, Error> {
                 area,
                 format!("{name}\n{}, {}{change}", amount(weight), share(weight)),
             ));
+let name = name.to_owned();
+above.extend((row > 0).then(|| Item::target(area, Subject::Method { name })));
         }
     }
     page.items.extend(fills.into_items().chain(above));

@@ -12,6 +12,7 @@ use crate::reduce::bins::{Bins, Counts};
 use crate::reduce::busy::Busy;
 use crate::reduce::grid::{Binary, Cell, Grid};
 use crate::reduce::samples::Extremes;
+use crate::reduce::window::Window;
 use crate::reduce::{Reduction, Series, Summary, Tally};
 use crate::scene::{Item, Rect};
 use crate::{Error, Options, Rows, Scene};
@@ -105,6 +106,7 @@ impl TimeColumns {
 /// One name's row.
 #[derive(Clone)]
 struct Lane {
+window: Window,
     samples: Grid<Extremes, Binary>,
     busy: Busy,
     has_values: bool,
@@ -112,10 +114,10 @@ struct Lane {
 
 impl Summary for Lane {
     fn add(&mut self, run: Run, tally: &Tally) {
-        match self.has_values {
+        self.window.cut(run, tally, |run, tally| match self.has_values {
             true => self.samples.add_samples(run, false),
             false => self.busy.add(run, tally),
-        }
+        });
     }
 
     fn merge(&mut self, later: Self) {
@@ -169,6 +171,7 @@ impl Lane {
 /// The values' counts in each stretch of time.
 #[derive(Clone)]
 struct Distribution {
+window: Window,
     columns: Grid<Option<Counts>, Binary>,
     empty: Counts,
 }
@@ -184,7 +187,8 @@ impl Cell for Option<Counts> {
 }
 
 impl Summary for Distribution {
-    fn add(&mut self, run: Run, _: &Tally) {
+    fn add(&mut self, run: Run, tally: &Tally) {
+self.window.cut(run, tally, |run, _| {
         self.columns
             .for_each_stretch(run.ts.unwrap_or(&[]), |counts, rows| {
                 let run = Run {
@@ -194,7 +198,7 @@ impl Summary for Distribution {
                 counts
                     .get_or_insert_with(|| self.empty.clone())
                     .add(run, &Tally::of(run));
-            });
+            }); });
     }
 
     fn merge(&mut self, later: Self) {
@@ -204,16 +208,23 @@ impl Summary for Distribution {
 
 impl Figure<'_> {
     fn time_columns(&self, tally: &Tally) -> TimeColumns {
-        let mut grid = Grid::<u64, Binary>::new(self.capacity.min(20 + 2 * tally.rows as usize));
-        *grid.cell(tally.start) += 1;
-        *grid.cell(tally.end) += 1;
-        TimeColumns {
-            timeline: Timeline::new(tally.start, tally.end, self.is_timestamp),
+        let options = self.reduction.options;
+let mut grid = Grid::<u64, Binary>::new(self.capacity.min(20 + 2 * tally.rows as usize));
+*grid.cell(tally.start) += 1;
+*grid.cell(tally.end) += 1;
+TimeColumns {
+    timeline: Timeline::shown(options, tally.start, tally.end, self.is_timestamp),
             level: grid.level(),
         }
     }
 
-    fn unit(&self, column: usize) -> Unit {
+    /// The tally, reaching from the first moment shown to the last.
+fn shown(&self, tally: Tally) -> Tally {
+    let options = self.reduction.options;
+    Tally { start: options.start_ts.unwrap_or(tally.start), end: options.end_ts.unwrap_or(tally.end), ..tally }
+}
+
+fn unit(&self, column: usize) -> Unit {
         Unit::new(
             self.reduction.options.unit.as_deref(),
             self.columns.is_duration(column),
@@ -223,13 +234,13 @@ impl Figure<'_> {
     fn by_name(&self) -> Result<Scene, Error> {
         let Reduction { options, roles, .. } = self.reduction;
         let (samples, busy) = (Grid::new(self.capacity), Busy::new(self.capacity));
-        let empty = Lane {
+        let empty = Lane { window: Window::new(options),
             samples,
             busy,
             has_values: roles.value.is_some(),
         };
         let (_, lanes, _) = self.reduction.run(&(), &empty)?;
-        let tally = Tally::total(lanes.iter().map(|lane| &lane.tally));
+        let tally = self.shown(Tally::total(lanes.iter().map(|lane| &lane.tally)));
         let notes = left_out(&[not_finite(&tally), untimed(&tally)]);
         let time = self.time_columns(&tally);
         let cells: Vec<_> = lanes
@@ -267,7 +278,7 @@ impl Figure<'_> {
         let named = NamedRows::new(&page, names, caption(&options.y_label, ""), axis::BOTTOM);
         let bar = ColorBar::new(scale, meaning, named.top, named.bottom());
         let plot = Rect::new(
-            (named.grid_left(), bar.grid_right(&page)),
+            options.time_columns((named.grid_left(), bar.grid_right(&page))),
             (named.top, named.bottom()),
         );
         let x = time.timeline.axis(plot);
@@ -302,7 +313,7 @@ impl Figure<'_> {
             ..self.reduction
         };
         let mut all = Counts::new(BINS, options.log_y);
-        let empty = Distribution {
+        let empty = Distribution { window: Window::new(options),
             columns: Grid::new(self.capacity),
             empty: all.clone(),
         };
@@ -328,7 +339,7 @@ impl Figure<'_> {
             valueless(&tally),
             untimed(&tally),
         ]);
-        let time = self.time_columns(&tally);
+        let time = self.time_columns(&self.shown(tally));
         columns.coarsen_to(time.level);
         let columns: Vec<_> = columns
             .cells()
@@ -361,7 +372,7 @@ impl Figure<'_> {
             top,
             bottom,
         );
-        let plot = Rect::new((y.margin(&y_caption), bar.grid_right(&page)), (top, bottom));
+        let plot = Rect::new(options.time_columns((y.margin(&y_caption), bar.grid_right(&page))), (top, bottom));
         let x = time.timeline.axis(plot);
         y.draw_level_grid(&mut page, plot);
         let mut colored = Vec::new();

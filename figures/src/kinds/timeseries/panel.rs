@@ -108,7 +108,9 @@ impl<'a> Curves<'a> {
         };
         let own_unit = Some(own_unit.as_str()).filter(|unit| !unit.is_empty());
         let unit = Unit::new(own_unit.or(unit.as_deref()), look.value.1);
-        for value in [reference, limits.0, limits.1].into_iter().flatten() {
+        let axis = (&*members[0].0.key.panel, side == Side::Left);
+(low, high) = options.steady_range(axis, (low, high));
+for value in [reference, limits.0, limits.1].into_iter().flatten() {
             (low, high) = (low.min(value), high.max(value));
         }
         if options.log_y {
@@ -299,7 +301,9 @@ impl<'a> Panel<'a> {
     }
 
     fn lane_label(&self, band: &Band) -> String {
-        text::fit(band.label, SMALL, page::width(self.look.options) / 4.0)
+        let (options, margin) = (self.look.options, axis::margin(0.0, ""));
+let (left, _) = options.time_columns((page::width(options) / 4.0 + margin, 0.0));
+text::fit(band.label, SMALL, left - margin)
     }
 
     pub fn left_margin(&self) -> f64 {

@@ -1,0 +1,96 @@
+//! Draws the page's figures, and keeps each one's last scene to say what is under the pointer.
+
+use std::sync::Arc;
+
+use axum::Json;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tine_engine::explore::Frame;
+use tine_engine::{Access, Error, ErrorKind, Figure};
+use tine_figures::view::{Exact, Steady, View};
+use tine_figures::{Format, Scene};
+
+use super::{Result, Shared};
+
+/// Over all open pages. One that is forgotten has no tooltips until it is drawn again.
+const MOST_PANELS: usize = 32;
+
+#[derive(Clone)]
+struct Panel {
+    /// The kind and the query.
+    shows: (String, String),
+    steady: Arc<Steady>,
+    scene: Arc<Scene>,
+}
+
+pub(super) struct Panels(quick_cache::sync::Cache<String, Panel>);
+
+impl Default for Panels {
+    fn default() -> Self {
+        Self(quick_cache::sync::Cache::new(MOST_PANELS))
+    }
+}
+
+#[derive(Deserialize)]
+pub(super) struct Asked {
+    panel: String,
+    kind: String,
+    sql: String,
+    options: Vec<(String, Option<String>)>,
+    window: Option<(Exact, Exact)>,
+    view: View,
+    #[serde(default)]
+    dark: bool,
+    /// Of an export.
+    #[serde(default)]
+    format: String,
+}
+
+impl Asked {
+    async fn draw(self, explorer: &Shared, is_probed: bool) -> Result<Panel> {
+        let figure = Figure::new(&self.kind, self.options)?;
+        let shows = (self.kind, self.sql.clone());
+        let before = explorer.panels.0.get(&self.panel).filter(|it| it.shows == shows);
+        let steady = before.map(|it| it.steady).unwrap_or_default();
+        let frame = Frame {
+            figure,
+            sql: self.sql,
+            window: self.window.map(|(start, end)| (start.0, end.0)),
+            view: View { steady: Arc::clone(&steady), is_probed, ..self.view },
+        };
+        let shared = Arc::clone(explorer);
+        let scene = explorer.in_session(Access::ReadOnly, |mut session| async move { session.draw_frame(frame, &shared.kept).await });
+        Ok(Panel { shows, steady, scene: Arc::new(scene.await?) })
+    }
+}
+
+pub(super) async fn draw(explorer: Shared, Json(asked): Json<Asked>) -> Result<Vec<u8>> {
+    let (name, is_dark) = (asked.panel.clone(), asked.dark);
+    let panel = asked.draw(&explorer, true).await?;
+    let bytes = panel.scene.for_screen(is_dark);
+    explorer.panels.0.insert(name, panel);
+    Ok(bytes)
+}
+
+pub(super) async fn export(explorer: Shared, Json(asked): Json<Asked>) -> Result<Vec<u8>> {
+    let format = Format::from_extension(&asked.format)
+        .ok_or_else(|| Error::new(ErrorKind::InvalidQuery, "the format is not svg, png, pdf or html"))?;
+    let scene = asked.draw(&explorer, false).await?.scene;
+    Ok(tokio::task::spawn_blocking(move || scene.render(format)).await??)
+}
+
+#[derive(Deserialize)]
+pub(super) struct Place {
+    panel: String,
+    at: (f64, f64),
+    /// The other corner of a rectangle.
+    to: Option<(f64, f64)>,
+}
+
+pub(super) async fn hit(explorer: Shared, place: Json<Place>) -> Json<Value> {
+    let scene = explorer.panels.0.get(&place.panel).map(|panel| panel.scene);
+    Json(match place.to {
+        Some(corner) => json!(scene.map_or_else(Vec::new, |scene| scene.within(place.at, corner))),
+        None => json!(scene.and_then(|scene| scene.at(place.at))),
+    })
+}
