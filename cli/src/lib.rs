@@ -10,6 +10,7 @@ mod export;
 mod failure;
 mod ingest;
 mod junit;
+mod manual;
 mod plot;
 mod prompt;
 mod record;
@@ -61,7 +62,7 @@ enum Command {
     Run(run::Run),
     /// Write one page with all that the packs can say about a feed
     Report(report::Report),
-    /// Answer psql, notebooks and BI tools over the Postgres protocol, and run schedules
+    /// Serve the explorer, Postgres clients and senders of traces, and run schedules
     Serve(serve::Serve),
     /// Say where two runs differ, ranked
     Diff(diff::Diff),
@@ -73,6 +74,10 @@ enum Command {
     Check(check::Check),
     /// Merge small files and free dropped ones
     Compact(compact::Compact),
+    /// Print a script that completes tine's commands in a shell
+    Completions(manual::Completions),
+    /// Print the manual page
+    Man(manual::ManualPage),
 }
 
 #[derive(Args)]
@@ -141,6 +146,8 @@ async fn run(Cli { command, global }: Cli) -> Result<()> {
         Command::Worker(worker) => worker.run(&global).await,
         Command::Check(check) => interruptible(check.run(&global)).await,
         Command::Compact(compact) => interruptible(compact.run(&global)).await,
+        Command::Completions(completions) => completions.run(),
+        Command::Man(page) => page.run(),
         Command::Serve(serve) => serve.run(&global).await,
     }
 }

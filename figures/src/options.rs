@@ -15,8 +15,8 @@ use crate::view::View;
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     given: Vec<&'static OptionDoc>,
-/// Only in the explorer.
-pub view: Option<View>,
+    /// Only in the explorer.
+    pub view: Option<View>,
     pub(crate) title: Option<String>,
     pub(crate) width: Option<f64>,
     pub(crate) height: Option<f64>,
@@ -108,7 +108,9 @@ macro_rules! options {
 const ALL: &[Kind] = &Kind::ALL;
 const OF_THREADS: &[Kind] = &[Timeline, Threadmap, Execution];
 const OF_RUNS: &[Kind] = &[Alignment, Runs];
-const OF_A_WINDOW: &[Kind] = &[Timeseries, Heatmap, Timeline, Threadmap, Execution, Alignment, Runs];
+const OF_A_WINDOW: &[Kind] = &[
+    Timeseries, Heatmap, Timeline, Threadmap, Execution, Alignment, Runs,
+];
 
 pub const OPTIONS: &[OptionDoc] = options! {
     "title", Some("TEXT"), ALL, "The title", title = text;
@@ -242,10 +244,10 @@ impl Options {
 
     /// Refuses options that contradict each other, or that `kind` would ignore.
     pub fn check(&self, kind: Kind) -> Result<(), Error> {
-if let Some((start, end)) = self.window().filter(|(start, end)| start >= end) {
-    let problem = format!("start_ts is {start}, which is not before end_ts, {end}");
-    return Err(Error::invalid(problem, "give the earlier time as start_ts"));
-}
+        if let Some((start, end)) = self.window().filter(|(start, end)| start >= end) {
+            let problem = format!("start_ts is {start}, which is not before end_ts, {end}");
+            return Err(Error::invalid(problem, "give the earlier time as start_ts"));
+        }
         let applies = |option: &OptionDoc| option.kinds == ALL || option.kinds.contains(&kind);
         let Some(stray) = self.given.iter().find(|option| !applies(option)) else {
             return Ok(());

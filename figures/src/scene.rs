@@ -116,21 +116,29 @@ impl Rect {
     }
 
     pub fn corners(&self) -> Vec<Point> {
-    let Self { left, right, top, bottom } = *self;
-    vec![(left, top), (right, top), (right, bottom), (left, bottom)]
-}
+        let Self {
+            left,
+            right,
+            top,
+            bottom,
+        } = *self;
+        vec![(left, top), (right, top), (right, bottom), (left, bottom)]
+    }
 
-/// Zero for a point inside.
-pub fn distance(&self, (x, y): Point) -> f64 {
-    let (across, down) = ((self.left - x).max(x - self.right), (self.top - y).max(y - self.bottom));
-    across.max(down).max(0.0)
-}
+    /// Zero for a point inside.
+    pub fn distance(&self, (x, y): Point) -> f64 {
+        let (across, down) = (
+            (self.left - x).max(x - self.right),
+            (self.top - y).max(y - self.bottom),
+        );
+        across.max(down).max(0.0)
+    }
 
-pub fn holds(&self, other: &Self) -> bool {
-    self.distance((other.left, other.top)) + self.distance((other.right, other.bottom)) == 0.0
-}
+    pub fn holds(&self, other: &Self) -> bool {
+        self.distance((other.left, other.top)) + self.distance((other.right, other.bottom)) == 0.0
+    }
 
-/// The part of this rectangle between two values of `x`.
+    /// The part of this rectangle between two values of `x`.
     pub fn columns(self, left: f64, right: f64) -> Self {
         Self {
             left,
@@ -159,11 +167,18 @@ pub(crate) struct Color {
 
 impl Color {
     pub const fn hex(rgb: u32) -> Self {
-        Self { rgb, opacity: 1.0, is_fixed: false }
+        Self {
+            rgb,
+            opacity: 1.0,
+            is_fixed: false,
+        }
     }
 
     pub const fn fixed(self) -> Self {
-        Self { is_fixed: true, ..self }
+        Self {
+            is_fixed: true,
+            ..self
+        }
     }
 
     /// On dark paper greys change places, and the darkest colours are lightened.

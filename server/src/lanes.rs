@@ -57,13 +57,18 @@ impl Lanes {
     }
 
     /// Runs `work` and the tasks that it spawns on a lane. Dropping the future stops it.
-pub async fn spawn<T: Send + 'static>(&self, work: impl Future<Output = T> + Send + 'static) -> Result<T, JoinError> {
-    let lane = self.least_busy();
-    let handle = lane.as_ref().map_or_else(Handle::current, |lane| lane.handle.clone());
-    AbortOnDropHandle::new(handle.spawn(work)).await
-}
+    pub async fn spawn<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = T> + Send + 'static,
+    ) -> Result<T, JoinError> {
+        let lane = self.least_busy();
+        let handle = lane
+            .as_ref()
+            .map_or_else(Handle::current, |lane| lane.handle.clone());
+        AbortOnDropHandle::new(handle.spawn(work)).await
+    }
 
-/// Polls `work` on this thread. The tasks that it spawns go to a lane.
+    /// Polls `work` on this thread. The tasks that it spawns go to a lane.
     pub async fn run<T>(&self, work: impl Future<Output = T>) -> T {
         let lane = self.least_busy();
         let mut work = pin!(work);

@@ -1,11 +1,12 @@
 //! Reads one feedlet's rows within a window, thinned to a level.
 
-
 use std::sync::Arc;
 
 use arrow::array::{AsArray, BooleanArray, RecordBatch, StringArray};
 use arrow::compute::kernels::cmp;
-use arrow::compute::{concat_batches, filter_record_batch, lexsort_to_indices, SortColumn, take_record_batch};
+use arrow::compute::{
+    SortColumn, concat_batches, filter_record_batch, lexsort_to_indices, take_record_batch,
+};
 use arrow::datatypes::{Int64Type, SchemaRef};
 use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
@@ -49,12 +50,20 @@ impl Reader {
         level: u32,
     ) -> Result<Self> {
         let all = table.stored_schema();
-        let mut columns: Vec<_> = columns.iter().map(|name| all.index_of(name)).try_collect()?;
+        let mut columns: Vec<_> = columns
+            .iter()
+            .map(|name| all.index_of(name))
+            .try_collect()?;
         columns.sort_unstable();
         Ok(Self {
             stored: manifest.tables.get(&table).cloned().unwrap_or_default(),
             schema: Arc::new(all.project(&columns)?),
-            store, table, columns, name, window, level,
+            store,
+            table,
+            columns,
+            name,
+            window,
+            level,
         })
     }
 
@@ -64,26 +73,50 @@ impl Reader {
 
     fn may_have_name(&self) -> impl Fn(&Block) -> bool {
         let listed = |name| self.stored.names.iter().position(|other| other == name);
-        let wanted = (self.name.as_ref()).map(|name| NameSet::of([listed(name).unwrap_or(NameSet::LISTED)]));
-        move |block| wanted.as_ref().is_none_or(|wanted| wanted.intersects(&block.names))
+        let wanted =
+            (self.name.as_ref()).map(|name| NameSet::of([listed(name).unwrap_or(NameSet::LISTED)]));
+        move |block| {
+            wanted
+                .as_ref()
+                .is_none_or(|wanted| wanted.intersects(&block.names))
+        }
     }
 
     /// Those with rows at any time. Between the first and the last of a block, some may have none.
     pub fn feedlets(&self) -> Vec<i64> {
-let may_have_name = self.may_have_name();
-let blocks = self.stored.blocks.iter().filter(|block| may_have_name(block));
-let ranges = blocks.map(|block| block.feedlet).dedup();
-ranges.flat_map(|(first, last)| first..=last).dedup().collect()
+        let may_have_name = self.may_have_name();
+        let blocks = self
+            .stored
+            .blocks
+            .iter()
+            .filter(|block| may_have_name(block));
+        let ranges = blocks.map(|block| block.feedlet).dedup();
+        ranges
+            .flat_map(|(first, last)| first..=last)
+            .dedup()
+            .collect()
     }
 
     fn pieces(&self, feedlet: i64) -> Vec<Piece> {
-        let (blocks, (start, end), may_have_name) = (&self.stored.blocks, self.window, self.may_have_name());
-        let own = blocks.partition_point(|it| it.feedlet.1 < feedlet)..blocks.partition_point(|it| it.feedlet.0 <= feedlet);
+        let (blocks, (start, end), may_have_name) =
+            (&self.stored.blocks, self.window, self.may_have_name());
+        let own = blocks.partition_point(|it| it.feedlet.1 < feedlet)
+            ..blocks.partition_point(|it| it.feedlet.0 <= feedlet);
         let own = own.filter(|&index| may_have_name(&blocks[index]));
         let is_samples = self.table == Table::Samples;
-        let is_before = |&index: &usize| start > if is_samples { blocks[index].ts.1 } else { blocks[index].end.1 };
+        let is_before = |&index: &usize| {
+            start
+                > if is_samples {
+                    blocks[index].ts.1
+                } else {
+                    blocks[index].end.1
+                }
+        };
         let is_after = |&index: &usize| blocks[index].ts.0 > end;
-        let mut wanted: Vec<_> = own.clone().filter(|it| !is_before(it) && !is_after(it)).collect();
+        let mut wanted: Vec<_> = own
+            .clone()
+            .filter(|it| !is_before(it) && !is_after(it))
+            .collect();
         if is_samples {
             wanted.extend(self.nearest_of_each_name(own.clone().rev().filter(is_before)));
             wanted.extend(self.nearest_of_each_name(own.filter(is_after)));
@@ -91,9 +124,14 @@ ranges.flat_map(|(first, last)| first..=last).dedup().collect()
         }
         let piece = |index: usize| {
             let file = blocks[index].file;
-            let levels = self.stored.files[file].summary.iter().flat_map(|it| &it.levels);
+            let levels = self.stored.files[file]
+                .summary
+                .iter()
+                .flat_map(|it| &it.levels);
             let fine_enough = levels.take_while(|it| it.level <= self.level).count();
-            fine_enough.checked_sub(1).map_or(Piece::Block(index), |level| Piece::Summary(file, level))
+            fine_enough
+                .checked_sub(1)
+                .map_or(Piece::Block(index), |level| Piece::Summary(file, level))
         };
         wanted.into_iter().map(piece).unique().collect()
     }
@@ -109,7 +147,8 @@ ranges.flat_map(|(first, last)| first..=last).dedup().collect()
                 nearest.push(index);
             }
             if !is_vague {
-                seen.listed.resize(seen.listed.len().max(names.listed.len()), 0);
+                seen.listed
+                    .resize(seen.listed.len().max(names.listed.len()), 0);
                 (seen.listed.iter_mut().zip(&names.listed)).for_each(|(seen, more)| *seen |= more);
             }
         }
@@ -117,37 +156,65 @@ ranges.flat_map(|(first, last)| first..=last).dedup().collect()
     }
 
     async fn decode(&self, file: &DataFile, block: &Block) -> Result<RecordBatch> {
-        let columns = self.store.read_block(self.table, file, block, &self.columns).await?;
+        let columns = self
+            .store
+            .read_block(self.table, file, block, &self.columns)
+            .await?;
         Ok(RecordBatch::try_new(Arc::clone(&self.schema), columns)?)
     }
 
     async fn read_piece(&self, piece: Piece, feedlet: i64) -> Result<RecordBatch> {
         let StoredTable { files, blocks, .. } = &*self.stored;
         let rows = match piece {
-            Piece::Block(index) => self.decode(&files[blocks[index].file], &blocks[index]).await?,
+            Piece::Block(index) => {
+                self.decode(&files[blocks[index].file], &blocks[index])
+                    .await?
+            }
             Piece::Summary(file, level) => {
-                let summary = files[file].summary.as_ref().expect("the piece is of a summary");
-                let (_, block) = summary.blocks().nth(level).expect("the piece is of a level");
+                let summary = files[file]
+                    .summary
+                    .as_ref()
+                    .expect("the piece is of a summary");
+                let (_, block) = summary
+                    .blocks()
+                    .nth(level)
+                    .expect("the piece is of a level");
                 self.decode(&summary.file, &block).await?
             }
         };
         let feedlets = bigints(&rows, "feedlet");
-        let (first, past) = (feedlets.partition_point(|&it| it < feedlet), feedlets.partition_point(|&it| it <= feedlet));
+        let (first, past) = (
+            feedlets.partition_point(|&it| it < feedlet),
+            feedlets.partition_point(|&it| it <= feedlet),
+        );
         let mut rows = rows.slice(first, past - first);
         if let Some(name) = &self.name {
-            rows = filter_record_batch(&rows, &cmp::eq(&rows["name"], &StringArray::new_scalar(name))?)?;
+            rows = filter_record_batch(
+                &rows,
+                &cmp::eq(&rows["name"], &StringArray::new_scalar(name))?,
+            )?;
         }
         let (start, end) = self.window;
         let times = bigints(&rows, "ts");
-        let (first, past) = (times.partition_point(|&ts| ts < start), times.partition_point(|&ts| ts <= end));
+        let (first, past) = (
+            times.partition_point(|&ts| ts < start),
+            times.partition_point(|&ts| ts <= end),
+        );
         let (before, after) = (rows.slice(0, first), rows.slice(past, times.len() - past));
         let inside = thin(self.table, &rows.slice(first, past - first), self.level)?;
         let parts = match self.table {
             // The first and the last of each name are among these.
-            Table::Samples => vec![thin(self.table, &before, 62)?, inside, thin(self.table, &after, 62)?],
+            Table::Samples => vec![
+                thin(self.table, &before, 62)?,
+                inside,
+                thin(self.table, &after, 62)?,
+            ],
             _ => {
                 let spans = bigints(&before, "ts").iter().zip(bigints(&before, "dur"));
-                let reach: BooleanArray = spans.map(|(ts, &dur)| ts.saturating_add(dur) > start).collect::<Vec<_>>().into();
+                let reach: BooleanArray = spans
+                    .map(|(ts, &dur)| ts.saturating_add(dur) > start)
+                    .collect::<Vec<_>>()
+                    .into();
                 vec![filter_record_batch(&before, &reach)?, inside]
             }
         };
@@ -161,15 +228,26 @@ ranges.flat_map(|(first, last)| first..=last).dedup().collect()
             let task = tokio::spawn(async move { reader.read_piece(piece, feedlet).await });
             async move { AbortOnDropHandle::new(task).await? }
         };
-        let pieces = futures::stream::iter(self.pieces(feedlet)).map(read).buffered(READS_AT_ONCE);
+        let pieces = futures::stream::iter(self.pieces(feedlet))
+            .map(read)
+            .buffered(READS_AT_ONCE);
         let rows = concat_batches(&self.schema, &pieces.try_collect::<Vec<_>>().await?)?;
         if bigints(&rows, "ts").is_sorted() {
             return Ok(rows);
         }
         // Blocks that were encoded at once may have gone to neighbouring files.
-        let keys = ["ts"].into_iter().chain(self.table.tie_break()).filter_map(|name| rows.column_by_name(name));
-        let keys = keys.map(|key| SortColumn { values: Arc::clone(key), options: None });
-        Ok(take_record_batch(&rows, &lexsort_to_indices(&keys.collect_vec(), None)?)?)
+        let keys = ["ts"]
+            .into_iter()
+            .chain(self.table.tie_break())
+            .filter_map(|name| rows.column_by_name(name));
+        let keys = keys.map(|key| SortColumn {
+            values: Arc::clone(key),
+            options: None,
+        });
+        Ok(take_record_batch(
+            &rows,
+            &lexsort_to_indices(&keys.collect_vec(), None)?,
+        )?)
     }
 }
 

@@ -9,7 +9,6 @@ mod predefined;
 mod results;
 mod stored;
 
-
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, lit};
 use tine_figures::view::View;
 use tine_figures::{Kind, Scene};
@@ -36,13 +35,17 @@ pub struct Frame {
 impl Session {
     pub async fn draw_frame(&mut self, frame: Frame, kept: &KeptResults) -> Result<Scene> {
         let planning = self.planning().await?;
-        let plan = planning.plan_read(query_statement(parse_query(&frame.sql)?)).await?;
+        let plan = planning
+            .plan_read(query_statement(parse_query(&frame.sql)?))
+            .await?;
         let (kind, mut options) = frame.figure.parsed_for(&plan)?;
         let has = |name| column_named(&plan, name).is_some();
         let is_over_time = match kind {
             Kind::Timeseries => !has("width") && !frame.figure.has_option("x"),
             Kind::Heatmap => !(has("x") && has("y")),
-            Kind::Timeline | Kind::Threadmap | Kind::Execution | Kind::Alignment | Kind::Runs => true,
+            Kind::Timeline | Kind::Threadmap | Kind::Execution | Kind::Alignment | Kind::Runs => {
+                true
+            }
             _ => false,
         };
         if let Some((start, end)) = frame.window.filter(|_| is_over_time) {
@@ -53,16 +56,16 @@ impl Session {
         options.check(kind)?;
 
         // A curve needs the samples beyond the window too, and an alignment all of them.
-let window = frame.window.filter(|_| match kind {
-    Kind::Timeseries => is_over_time && !has("value") && has("name"),
-    Kind::Alignment | Kind::Runs => false,
-    _ => true,
-});
-let base = BaseStream::of(&planning, &plan, kind, &options).await?;
+        let window = frame.window.filter(|_| match kind {
+            Kind::Timeseries => is_over_time && !has("value") && has("name"),
+            Kind::Alignment | Kind::Runs => false,
+            _ => true,
+        });
+        let base = BaseStream::of(&planning, &plan, kind, &options).await?;
         let plan = match base {
             Some(base) => base.thinned(&planning, kind, &mut options).await?,
             None if kind == Kind::Alignment => plan,
-None => within(kept.reuse(&planning, &frame.sql, plan).await?, window)?,
+            None => within(kept.reuse(&planning, &frame.sql, plan).await?, window)?,
         };
         draw(planning.state, plan, kind, options).await
     }
@@ -76,10 +79,16 @@ fn within(plan: LogicalPlan, window: Option<(i64, i64)>) -> Result<LogicalPlan> 
     };
     let ends_late = match bigint("dur") {
         Some((dur, field)) if !field.is_nullable() => (ts.clone() + dur).gt_eq(lit(start)),
-        Some((dur, _)) => (ts.clone() + dur).gt_eq(lit(start)).or(ts.clone().gt_eq(lit(start))),
+        Some((dur, _)) => (ts.clone() + dur)
+            .gt_eq(lit(start))
+            .or(ts.clone().gt_eq(lit(start))),
         None => ts.clone().gt_eq(lit(start)),
     };
     let meets = ends_late.and(ts.clone().lt(lit(end)));
-    let wanted = if field.is_nullable() { meets.or(Expr::is_null(ts)) } else { meets };
+    let wanted = if field.is_nullable() {
+        meets.or(Expr::is_null(ts))
+    } else {
+        meets
+    };
     Ok(LogicalPlanBuilder::new(plan).filter(wanted)?.build()?)
 }

@@ -37,7 +37,10 @@ struct FeedletOutline {
 
 impl Engine {
     /// The store's version and, unless that is the `known` one, its feeds.
-    pub async fn feed_summaries(&self, known: Option<u64>) -> Result<(u64, Option<Vec<FeedSummary>>)> {
+    pub async fn feed_summaries(
+        &self,
+        known: Option<u64>,
+    ) -> Result<(u64, Option<Vec<FeedSummary>>)> {
         let snapshot = self.store.snapshot().await?;
         if known == Some(snapshot.version) {
             return Ok((snapshot.version, None));
@@ -58,21 +61,31 @@ impl Engine {
         let snapshot = self.store.snapshot().await?;
         let manifest = self.store.manifest(feeds::find(&snapshot, feed)?).await?;
         let feedlets = manifest.description.feedlets.iter().cloned();
-        let mut feedlets: Vec<_> = feedlets.map(|feedlet| FeedletOutline { feedlet, tables: Vec::new() }).collect();
+        let mut feedlets: Vec<_> = feedlets
+            .map(|feedlet| FeedletOutline {
+                feedlet,
+                tables: Vec::new(),
+            })
+            .collect();
         let mut names = BTreeMap::new();
         for (&table, stored) in manifest.tables.iter().filter(|(table, _)| table.is_timed()) {
             let mut used = vec![0; NameSet::LISTED / 64];
             for block in &stored.blocks {
                 (used.iter_mut().zip(&block.names.listed)).for_each(|(used, more)| *used |= more);
                 let (first, last) = (block.feedlet.0 as usize, block.feedlet.1 as usize);
-                for FeedletOutline { tables, .. } in feedlets.iter_mut().take(last + 1).skip(first) {
+                for FeedletOutline { tables, .. } in feedlets.iter_mut().take(last + 1).skip(first)
+                {
                     if tables.last() != Some(&table) {
                         tables.push(table);
                     }
                 }
             }
             // A feed's tables share one list of names.
-            let own = stored.names.iter().enumerate().filter(|(key, _)| used[key / 64] >> (key % 64) & 1 == 1);
+            let own = stored
+                .names
+                .iter()
+                .enumerate()
+                .filter(|(key, _)| used[key / 64] >> (key % 64) & 1 == 1);
             names.insert(table, own.map(|(_, name)| name.clone()).collect());
         }
         Ok(FeedOutline { feedlets, names })

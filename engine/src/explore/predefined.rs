@@ -36,24 +36,47 @@ impl Engine {
             while let Some(line) = next {
                 let mut applies = true;
                 if let Command::Assert(assertion) = &line.statement.command {
-                    let checking = Checking { planning: &planning, parameters: Vec::new(), folders: &Folders::default() };
-                    applies = checking.findings(assertion).await.is_ok_and(|it| it.is_empty());
+                    let checking = Checking {
+                        planning: &planning,
+                        parameters: Vec::new(),
+                        folders: &Folders::default(),
+                    };
+                    applies = checking
+                        .findings(assertion)
+                        .await
+                        .is_ok_and(|it| it.is_empty());
                     chapter.clone_from(&assertion.message);
                 } else if let Some(heading) = line.comment.first() {
                     chapter = (*heading).to_owned();
                 }
                 if let Command::Copy(copy) = line.statement.command {
-                    for ((figure, query), sql) in copy.figures.into_iter().zip(queries_in(&line.statement.text)?) {
+                    for ((figure, query), sql) in copy
+                        .figures
+                        .into_iter()
+                        .zip(queries_in(&line.statement.text)?)
+                    {
                         if planning.plan_read(query_statement(query)).await.is_err() {
                             continue;
                         }
                         let (kind, mut options) = figure.into_parts();
-                        let title = options.iter().find(|it| it.0 == "title").and_then(|it| it.1.clone());
+                        let title = options
+                            .iter()
+                            .find(|it| it.0 == "title")
+                            .and_then(|it| it.1.clone());
                         options.retain(|it| !["title", "width", "height"].contains(&&*it.0));
-                        found.push(Predefined { title: title.unwrap_or_else(|| chapter.clone()), kind, sql, options });
+                        found.push(Predefined {
+                            title: title.unwrap_or_else(|| chapter.clone()),
+                            kind,
+                            sql,
+                            options,
+                        });
                     }
                 }
-                next = if applies { script.next(&session).await? } else { script.skip_to_assertion()? };
+                next = if applies {
+                    script.next(&session).await?
+                } else {
+                    script.skip_to_assertion()?
+                };
             }
         }
         Ok(found)
@@ -65,10 +88,17 @@ fn queries_in(copy: &str) -> Result<Vec<String>> {
     let (mut queries, mut depth, mut opening) = (Vec::new(), 0, None);
     for lexed in split(copy)? {
         for (index, token) in lexed.tokens.iter().enumerate() {
-            depth += i32::from(token.token == Token::LParen) - i32::from(token.token == Token::RParen);
-            let follows = |word: &str| lexed.tokens[index - 1].to_string().eq_ignore_ascii_case(word);
+            depth +=
+                i32::from(token.token == Token::LParen) - i32::from(token.token == Token::RParen);
+            let follows = |word: &str| {
+                lexed.tokens[index - 1]
+                    .to_string()
+                    .eq_ignore_ascii_case(word)
+            };
             match (&token.token, depth) {
-                (Token::LParen, 1) if follows("copy") || follows("beside") => opening = Some(lexed.rest[index]),
+                (Token::LParen, 1) if follows("copy") || follows("beside") => {
+                    opening = Some(lexed.rest[index])
+                }
                 (Token::RParen, 0) => queries.extend(opening.take().map(|from: &str| {
                     let inside = &from[1..from.len() - lexed.rest[index].len()];
                     inside.trim().to_owned()

@@ -39,14 +39,26 @@ impl KeptResults {
         let most_bytes = engine.memory / SHARE_OF_MEMORY;
         // Few items make one shard, so that one result may be large.
         let tables = quick_cache::sync::Cache::with_weighter(16, 2 * most_bytes as u64, Bytes);
-        Self { tables, most_bytes, threads: engine.threads }
+        Self {
+            tables,
+            most_bytes,
+            threads: engine.threads,
+        }
     }
 
     /// A plan that gives the same rows, and from which a window of time is quickly read.
-    pub(super) async fn reuse(&self, planning: &Planning, sql: &str, plan: LogicalPlan) -> Result<LogicalPlan> {
+    pub(super) async fn reuse(
+        &self,
+        planning: &Planning,
+        sql: &str,
+        plan: LogicalPlan,
+    ) -> Result<LogicalPlan> {
         use LogicalPlan::{Filter, Projection, SubqueryAlias, TableScan, Union};
         let does_more = |node: &LogicalPlan| {
-            let only_selects = matches!(node, Projection(_) | Filter(_) | Union(_) | SubqueryAlias(_) | TableScan(_));
+            let only_selects = matches!(
+                node,
+                Projection(_) | Filter(_) | Union(_) | SubqueryAlias(_) | TableScan(_)
+            );
             Ok(!only_selects)
         };
         if !plan.exists(does_more)? {
@@ -58,7 +70,9 @@ impl KeptResults {
             self.tables.retain(|other, _| other.1 >= version);
             self.collect(planning, plan.clone()).await
         });
-        let Some((table, _)) = kept.await? else { return Ok(plan) };
+        let Some((table, _)) = kept.await? else {
+            return Ok(plan);
+        };
         Ok(LogicalPlanBuilder::scan("result", provider_as_source(table), None)?.build()?)
     }
 
@@ -66,7 +80,10 @@ impl KeptResults {
         let mut rows = planning.run(plan).await?;
         let (mut batches, mut bytes) = (Vec::<RecordBatch>::new(), 0);
         while let Some(batch) = rows.try_next().await? {
-            let sizes = batch.columns().iter().map(|it| it.to_data().get_slice_memory_size());
+            let sizes = batch
+                .columns()
+                .iter()
+                .map(|it| it.to_data().get_slice_memory_size());
             bytes += sizes.sum::<Result<usize, _>>()?;
             if bytes > self.most_bytes {
                 return Ok(None);
@@ -77,6 +94,9 @@ impl KeptResults {
         let stretches = batches.chunks(batches.len().div_ceil(self.threads).max(1));
         let mut partitions: Vec<_> = stretches.map(<[_]>::to_vec).collect();
         partitions.resize(partitions.len().max(1), Vec::new());
-        Ok(Some((Arc::new(MemTable::try_new(rows.schema(), partitions)?), bytes)))
+        Ok(Some((
+            Arc::new(MemTable::try_new(rows.schema(), partitions)?),
+            bytes,
+        )))
     }
 }

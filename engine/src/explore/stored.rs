@@ -40,7 +40,10 @@ fn only_scan(plan: &LogicalPlan) -> Option<&TableScan> {
         LogicalPlan::TableScan(scan) if scan.fetch.is_none() => Some(scan),
         LogicalPlan::SubqueryAlias(alias) => only_scan(&alias.input),
         LogicalPlan::Projection(projection) => {
-            let is_plain = projection.expr.iter().all(|expr| matches!(expr, Expr::Column(_)));
+            let is_plain = projection
+                .expr
+                .iter()
+                .all(|expr| matches!(expr, Expr::Column(_)));
             only_scan(&projection.input).filter(|_| is_plain)
         }
         _ => None,
@@ -48,7 +51,12 @@ fn only_scan(plan: &LogicalPlan) -> Option<&TableScan> {
 }
 
 impl BaseStream {
-    pub async fn of(planning: &Planning, plan: &LogicalPlan, kind: Kind, options: &Options) -> Result<Option<Self>> {
+    pub async fn of(
+        planning: &Planning,
+        plan: &LogicalPlan,
+        kind: Kind,
+        options: &Options,
+    ) -> Result<Option<Self>> {
         let (table, drawn): (_, &[&str]) = match kind {
             Kind::Timeline => (Table::Intervals, &["name", "id"]),
             Kind::Execution => (Table::Intervals, &["name", "id", "category", "args"]),
@@ -60,32 +68,57 @@ impl BaseStream {
             return Ok(None);
         }
         let optimized = planning.state.optimize(plan)?;
-        let Some(scan) = only_scan(&optimized) else { return Ok(None) };
+        let Some(scan) = only_scan(&optimized) else {
+            return Ok(None);
+        };
         let provider = source_as_provider(&scan.source)?;
-        if provider.downcast_ref::<TraceTable>().is_none_or(|it| it.table != table) {
+        if provider
+            .downcast_ref::<TraceTable>()
+            .is_none_or(|it| it.table != table)
+        {
             return Ok(None);
         }
         let (mut feed, mut feedlet, mut name) = (None, None, None);
         for filter in &scan.filters {
-            let Expr::BinaryExpr(test) = filter else { return Ok(None) };
-            let (Expr::Column(column), Operator::Eq, Expr::Literal(value, _)) = (&*test.left, test.op, &*test.right) else {
+            let Expr::BinaryExpr(test) = filter else {
                 return Ok(None);
             };
-            match (&*column.name, value.try_as_str().flatten(), i64::try_from(value.clone())) {
+            let (Expr::Column(column), Operator::Eq, Expr::Literal(value, _)) =
+                (&*test.left, test.op, &*test.right)
+            else {
+                return Ok(None);
+            };
+            match (
+                &*column.name,
+                value.try_as_str().flatten(),
+                i64::try_from(value.clone()),
+            ) {
                 ("feed", Some(text), _) if feed.is_none() => feed = Some(text),
-                ("name", Some(text), _) if name.is_none() && table == Table::Samples => name = Some(text.to_owned()),
+                ("name", Some(text), _) if name.is_none() && table == Table::Samples => {
+                    name = Some(text.to_owned())
+                }
                 ("feedlet", _, Ok(number)) if feedlet.is_none() => feedlet = Some(number),
                 _ => return Ok(None),
             }
         }
         let snapshot = planning.catalog.reading.snapshot();
-        let is_large = |feed: &&Arc<FeedEntry>| feed.rows.get(&table).is_some_and(|&rows| rows >= LEAST_ROWS);
-        let feed = feed.and_then(|feed| snapshot.feeds.get(feed)).filter(is_large);
+        let is_large = |feed: &&Arc<FeedEntry>| {
+            feed.rows
+                .get(&table)
+                .is_some_and(|&rows| rows >= LEAST_ROWS)
+        };
+        let feed = feed
+            .and_then(|feed| snapshot.feeds.get(feed))
+            .filter(is_large);
         let needed = thinning_columns(table).into_iter().flatten();
         let selects = |name: &str| plan.schema().has_column_with_unqualified_name(name);
         // Without these, rows that thinning kept apart would be drawn as one stream.
-        let is_enough = needed.clone().all(|name| selects(name) || name == "depth" || (name, table) == ("feedlet", Table::Samples));
-        let Some(feed) = feed.filter(|_| is_enough && (table == Table::Samples || (selects("feed") && selects("thread")))) else {
+        let is_enough = needed.clone().all(|name| {
+            selects(name) || name == "depth" || (name, table) == ("feedlet", Table::Samples)
+        });
+        let Some(feed) = feed.filter(|_| {
+            is_enough && (table == Table::Samples || (selects("feed") && selects("thread")))
+        }) else {
             return Ok(None);
         };
         let columns = needed.chain(drawn.iter().copied().filter(|name| selects(name)));
@@ -102,10 +135,19 @@ impl BaseStream {
     fn thread(&self, feedlet: i64) -> ThreadId {
         let feedlets = &self.manifest.description.feedlets;
         let thread = feedlets.get(feedlet as usize).map(|it| it.name.clone());
-        ThreadId { feed: self.feed.name.clone(), feedlet: Some(feedlet), thread: thread.unwrap_or_default() }
+        ThreadId {
+            feed: self.feed.name.clone(),
+            feedlet: Some(feedlet),
+            thread: thread.unwrap_or_default(),
+        }
     }
 
-    pub async fn thinned(self, planning: &Planning, kind: Kind, options: &mut Options) -> Result<LogicalPlan> {
+    pub async fn thinned(
+        self,
+        planning: &Planning,
+        kind: Kind,
+        options: &mut Options,
+    ) -> Result<LogicalPlan> {
         let (start, end) = options.window().unwrap_or_default();
         let recorded = |ts: i64| ts.saturating_sub(self.feed.clock_offset);
         let cell = end.abs_diff(start) / options.cells_of_time(kind);
@@ -127,19 +169,27 @@ impl BaseStream {
         let steady = steady.unwrap_or_default();
         if self.table != Table::Samples {
             steady.add_threads(feedlets.iter().map(|&feedlet| self.thread(feedlet)));
-            feedlets = options.threads_in_view(kind).iter().filter_map(|thread| thread.feedlet).collect();
+            feedlets = options
+                .threads_in_view(kind)
+                .iter()
+                .filter_map(|thread| thread.feedlet)
+                .collect();
         }
         // Threads are read a few ahead, until their lanes fill the figure.
         let read = |feedlet| {
             let reader = Arc::clone(&reader);
             async move { Ok::<_, crate::Error>((feedlet, reader.read(feedlet).await?)) }
         };
-        let mut threads = futures::stream::iter(feedlets).map(read).buffered(planning.state.config().target_partitions());
+        let mut threads = futures::stream::iter(feedlets)
+            .map(read)
+            .buffered(planning.state.config().target_partitions());
         let (mut found, mut lanes) = (Vec::new(), Vec::new());
         while let Some((feedlet, rows)) = threads.try_next().await? {
             if let Some(depths) = rows.column_by_name("depth") {
                 let depths = depths.as_primitive::<Int32Type>();
-                let needed = max(depths).zip(arrow::compute::min(depths)).map(|(most, least)| most - least + 1);
+                let needed = max(depths)
+                    .zip(arrow::compute::min(depths))
+                    .map(|(most, least)| most - least + 1);
                 lanes.push(needed.unwrap_or(0) as usize);
             }
             found.push((feedlet, self.as_selected(feedlet, &rows)?));
@@ -149,9 +199,14 @@ impl BaseStream {
         }
         found.sort_by_key(|(feedlet, _)| *feedlet);
         let schema = self.as_selected(0, &reader.no_rows())?.schema();
-        let order = ["feed", "feedlet", "ts", "id"].into_iter().filter(|name| schema.index_of(name).is_ok());
+        let order = ["feed", "feedlet", "ts", "id"]
+            .into_iter()
+            .filter(|name| schema.index_of(name).is_ok());
         let order = order.map(|name| ident(name).sort(true, false)).collect();
-        let table = MemTable::try_new(schema, vec![found.into_iter().map(|(_, rows)| rows).collect()])?;
+        let table = MemTable::try_new(
+            schema,
+            vec![found.into_iter().map(|(_, rows)| rows).collect()],
+        )?;
         let table = provider_as_source(Arc::new(table.with_sort_order(vec![order])));
         Ok(LogicalPlanBuilder::scan(self.table.name(), table, None)?.build()?)
     }
@@ -163,12 +218,19 @@ impl BaseStream {
             let first = arrow::array::UInt32Array::from_value(0, rows.num_rows());
             arrow::compute::take(&StringViewArray::from_iter_values([text]), &first, None)
         };
-        let mut columns = vec![("feed", repeated(&feed)?, true), ("thread", repeated(&thread)?, true)];
+        let mut columns = vec![
+            ("feed", repeated(&feed)?, true),
+            ("thread", repeated(&thread)?, true),
+        ];
         for (field, column) in rows.schema_ref().fields().iter().zip(rows.columns()) {
             let column = match (field.name().as_str(), column.data_type()) {
                 ("ts", _) => {
                     let shift = |ts: i64| ts.saturating_add(self.feed.clock_offset);
-                    Arc::new(column.as_primitive::<Int64Type>().unary::<_, Int64Type>(shift))
+                    Arc::new(
+                        column
+                            .as_primitive::<Int64Type>()
+                            .unary::<_, Int64Type>(shift),
+                    )
                 }
                 (_, DataType::Dictionary(..)) => cast(column, &DataType::Utf8View)?,
                 _ => Arc::clone(column),

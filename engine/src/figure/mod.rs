@@ -62,36 +62,44 @@ impl Figure {
     }
 
     pub(crate) fn parsed_for(&self, plan: &LogicalPlan) -> Result<(Kind, Options)> {
-    self.parsed(defaults_for(plan))
+        self.parsed(defaults_for(plan))
+    }
+
+    pub(crate) fn has_option(&self, name: &str) -> bool {
+        self.options.iter().any(|option| option.0 == name)
+    }
+
+    /// The kind, and the options as they were given.
+    pub(crate) fn into_parts(self) -> (String, Vec<(String, Option<String>)>) {
+        (self.kind, self.options)
+    }
+
+    pub(crate) async fn draw(&self, state: SessionState, plan: LogicalPlan) -> Result<Scene> {
+        let (kind, options) = self.parsed_for(&plan)?;
+        draw(state, plan, kind, options).await
+    }
 }
 
-pub(crate) fn has_option(&self, name: &str) -> bool {
-    self.options.iter().any(|option| option.0 == name)
-}
-
-/// The kind, and the options as they were given.
-pub(crate) fn into_parts(self) -> (String, Vec<(String, Option<String>)>) {
-    (self.kind, self.options)
-}
-
-pub(crate) async fn draw(&self, state: SessionState, plan: LogicalPlan) -> Result<Scene> {
-    let (kind, options) = self.parsed_for(&plan)?;
-    draw(state, plan, kind, options).await
-}
-}
-
-pub(crate) async fn draw(state: SessionState, plan: LogicalPlan, kind: Kind, mut options: Options) -> Result<Scene> {
+pub(crate) async fn draw(
+    state: SessionState,
+    plan: LogicalPlan,
+    kind: Kind,
+    mut options: Options,
+) -> Result<Scene> {
     let plan = match kind {
         Kind::Execution | Kind::Timeline => with_objects(&state, plan)?,
-Kind::Alignment | Kind::Runs if let Some(aligned) = tine_udfs::aligned(&plan)? => {
-    for (name, value) in &aligned.options {
-        options.set(name, Some(value))?;
-    }
-    aligned.samples
-}
+        Kind::Alignment | Kind::Runs if let Some(aligned) = tine_udfs::aligned(&plan)? => {
+            for (name, value) in &aligned.options {
+                options.set(name, Some(value))?;
+            }
+            aligned.samples
+        }
         _ => plan,
     };
-    let analyzed = state.analyzer().execute_and_check(plan.clone(), state.config_options(), |_, _| ())?;
+    let analyzed =
+        state
+            .analyzer()
+            .execute_and_check(plan.clone(), state.config_options(), |_, _| ())?;
     let wanted = Arc::new(());
     let query = Query {
         schema: visible_schema(analyzed.schema().as_arrow()),
@@ -122,7 +130,9 @@ fn defaults_for(plan: &LogicalPlan) -> &'static [(&'static str, &'static str)] {
 fn with_objects(state: &SessionState, plan: LogicalPlan) -> DfResult<LogicalPlan> {
     let schema = Arc::clone(plan.schema());
     let args = column_named(&plan, "args").filter(|(_, field)| field.data_type().is_string());
-let Some((args, _)) = args else { return Ok(plan) };
+    let Some((args, _)) = args else {
+        return Ok(plan);
+    };
     let member = state.udf("json_as_text")?;
     let missing = ["class", "object"]
         .into_iter()

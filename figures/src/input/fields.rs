@@ -2,9 +2,9 @@
 
 use arrow::array::{Array, ArrayRef, AsArray, Int64Array, RecordBatch, StringViewArray};
 use arrow::compute::cast;
-use arrow::datatypes::DataType;
 use arrow::compute::{SortColumn, SortOptions, concat_batches, filter_record_batch, is_not_null};
 use arrow::compute::{lexsort_to_indices, take_record_batch};
+use arrow::datatypes::DataType;
 use tine_calls::Texts;
 
 use super::chunk::{check_durs, numbers};
@@ -52,8 +52,14 @@ pub(crate) struct Objects(Option<StringViewArray>);
 
 impl Objects {
     pub fn of(fields: &Fields) -> Result<Self, Error> {
-        let objects = fields.column("object").map(|column| cast(column, &DataType::Utf8View));
-        Ok(Self(objects.transpose()?.map(|objects| objects.as_string_view().clone())))
+        let objects = fields
+            .column("object")
+            .map(|column| cast(column, &DataType::Utf8View));
+        Ok(Self(
+            objects
+                .transpose()?
+                .map(|objects| objects.as_string_view().clone()),
+        ))
     }
 
     pub fn get(&self, row: usize) -> Option<&str> {

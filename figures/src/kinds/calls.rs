@@ -13,9 +13,9 @@ use crate::layout::text;
 use crate::layout::time::Timeline;
 use crate::layout::units::{self, Unit, counted};
 use crate::reduce::lanes::Mark;
+use crate::reduce::threads::Threads;
 use crate::reduce::{Series, Tally};
 use crate::scene::{Anchor, Color, Item, Rect, Text};
-use crate::reduce::threads::Threads;
 use crate::view::{CallSheet, Scroll};
 use crate::{Error, Options};
 
@@ -183,7 +183,9 @@ pub(super) fn duration(ns: i64) -> String {
 pub(crate) fn describe(mark: &Mark, thread: &str, texts: &Texts, time: &Timeline) -> String {
     let Mark {
         call,
-        count, object, whole: (start, end),
+        count,
+        object,
+        whole: (start, end),
         ..
     } = mark;
     let parts = [
@@ -196,7 +198,8 @@ pub(crate) fn describe(mark: &Mark, thread: &str, texts: &Texts, time: &Timeline
     lines.extend(parts.map(|(what, text)| format!("{what} {text}")));
     lines.push(format!(
         "{} from {}",
-        duration(end - start), time.write(*start)
+        duration(end - start),
+        time.write(*start)
     ));
     lines.extend(
         (*count > 1).then(|| format!("the longest of {} that start here", counted(*count, "call"))),
@@ -226,11 +229,18 @@ pub(super) fn for_explorer(
     marks: Vec<Vec<(Rect, Mark)>>,
     (time, options): (Timeline, &Options),
 ) -> Vec<Item> {
-    let Some((view, scroll)) = options.view.as_ref().zip(threads.scroll) else { return Vec::new() };
-    let scroll = Scroll { shown: marks.len(), ..scroll };
+    let Some((view, scroll)) = options.view.as_ref().zip(threads.scroll) else {
+        return Vec::new();
+    };
+    let scroll = Scroll {
+        shown: marks.len(),
+        ..scroll
+    };
     let named = shown.iter().zip(threads.labels(shown)).zip(marks);
     let sheet = CallSheet {
-        threads: named.map(|((&thread, label), marks)| (threads.id(thread), label, marks)).collect(),
+        threads: named
+            .map(|((&thread, label), marks)| (threads.id(thread), label, marks))
+            .collect(),
         texts: threads.texts,
         time,
         is_thinned: view.is_thinned,

@@ -107,12 +107,13 @@ pub(super) fn draw(options: &Options, rows: &dyn Rows) -> Result<Scene, Error> {
     let mut markers = percentiles(options, &quantiles, &all, &unit);
     markers.push(Marker::worst(&quantiles, &unit, &choice.peak_label));
     let column = columns.name(measure);
-draw_markers(&mut page, plot, &x, &markers, column);
+    draw_markers(&mut page, plot, &x, &markers, column);
     Bars {
         plot,
         x: &x,
         y: &y,
-        bins: &bins, measure: column,
+        bins: &bins,
+        measure: column,
     }
     .draw(&mut page, &series, &colors);
     if let Some(at) = reference.map(|value| x.line_at(value)) {
@@ -137,7 +138,8 @@ struct Bars<'a> {
     plot: Rect,
     x: &'a Axis,
     y: &'a Axis,
-    bins: &'a Bins, measure: &'a str,
+    bins: &'a Bins,
+    measure: &'a str,
 }
 
 impl Bars<'_> {
@@ -188,9 +190,12 @@ impl Bars<'_> {
                 .filter(|(_, counts)| counts[bin] > 0);
             lines.extend(present.map(|(s, n)| labelled(&s.label, &units::counted(n[bin], "row"))));
             page.push(Item::tip(self.column(bin), lines.join("\n")));
-let [low, high] = [bin, bin + 1].map(|bin| self.bins.edge(bin as i64));
-let (column, high) = (self.measure.to_owned(), Some(high));
-page.push(Item::target(self.column(bin), Subject::Range { column, low, high }));
+            let [low, high] = [bin, bin + 1].map(|bin| self.bins.edge(bin as i64));
+            let (column, high) = (self.measure.to_owned(), Some(high));
+            page.push(Item::target(
+                self.column(bin),
+                Subject::Range { column, low, high },
+            ));
         }
     }
 }
@@ -307,8 +312,15 @@ fn draw_markers(page: &mut Page, plot: Rect, x: &Axis, mut markers: &[Marker], c
             (y - 8.0, y + 8.0),
         );
         page.push(Item::tip(area, marker.tip.clone()));
-let (column, low) = (column.to_owned(), marker.value);
-page.push(Item::target(area, Subject::Range { column, low, high: None }));
+        let (column, low) = (column.to_owned(), marker.value);
+        page.push(Item::target(
+            area,
+            Subject::Range {
+                column,
+                low,
+                high: None,
+            },
+        ));
     }
 }
 

@@ -191,8 +191,11 @@ fn draw_wedges(page: &mut Page, center: Point, radius: f64, slices: &[Slice]) {
         let outline: Vec<_> = arc.chain([center]).collect();
         page.push(Item::Polygon(outline.clone(), slice.color));
         let name = slice.label.clone();
-page.push(Item::Target(outline.clone(), Box::new(Subject::Series { name })));
-page.push(Item::Tip(outline, slice.tip()));
+        page.push(Item::Target(
+            outline.clone(),
+            Box::new(Subject::Series { name }),
+        ));
+        page.push(Item::Tip(outline, slice.tip()));
         if slice.share * TAU * radius * 0.7 > 48.0 && radius > 60.0 {
             let place = at(
                 start + slice.share / 2.0,

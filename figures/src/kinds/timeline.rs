@@ -72,26 +72,29 @@ pub(super) fn draw(options: &Options, rows: &dyn Rows) -> Result<Scene, Error> {
         .height
         .map_or(USUAL_ROOM, |height| (height - 100.0).max(60.0));
     // A view scrolls, so it shows each track whole, and as many as fit.
-let least_lanes = if options.view.is_some() { 1.0 } else { 3.0 };
-let most_tracks = (room / (least_lanes * LANE + TRACK_GAP)).max(1.0) as usize;
-let counts: Vec<_> = threads.all.iter().map(|thread| thread.rows).collect();
-let (shown, mut notes) = threads.busiest(|thread| counts[thread], most_tracks)?;
-if shown.is_empty() {
-    return Ok(Page::blank(KIND, options, 0, &left_out));
-}
+    let least_lanes = if options.view.is_some() { 1.0 } else { 3.0 };
+    let most_tracks = (room / (least_lanes * LANE + TRACK_GAP)).max(1.0) as usize;
+    let counts: Vec<_> = threads.all.iter().map(|thread| thread.rows).collect();
+    let (shown, mut notes) = threads.busiest(|thread| counts[thread], most_tracks)?;
+    if shown.is_empty() {
+        return Ok(Page::blank(KIND, options, 0, &left_out));
+    }
     let labels = threads.labels(&shown);
     // Shallow tracks leave their room to deep ones.
     let all_lanes = ((room - TRACK_GAP * shown.len() as f64) / LANE) as usize;
     let mut most_lanes = match options.view {
-    Some(_) => MOST_LANES,
-    None => (8 * all_lanes / shown.len()).clamp(3, MOST_LANES),
-};
+        Some(_) => MOST_LANES,
+        None => (8 * all_lanes / shown.len()).clamp(3, MOST_LANES),
+    };
 
     let width = page::width(options);
     let label_room = text::widest(&labels, SMALL).min(width / 5.0);
     let columns = options.time_columns((axis::margin(label_room, ""), width - MARGIN - 8.0));
-let (mut plot, label_room) = (Rect::new(columns, (0.0, 0.0)), columns.0 - axis::margin(0.0, ""));
-let time = Timeline::shown(options, start, end, threads.is_timestamp);
+    let (mut plot, label_room) = (
+        Rect::new(columns, (0.0, 0.0)),
+        columns.0 - axis::margin(0.0, ""),
+    );
+    let time = Timeline::shown(options, start, end, threads.is_timestamp);
     let x = time.axis(plot);
     let ruler = Ruler::new(
         (start, end),
@@ -103,7 +106,13 @@ let time = Timeline::shown(options, start, end, threads.is_timestamp);
         .flat_map(|&(from, to, feed)| [((from, feed), None), ((to, feed), None)])
         .collect();
     let (mut nest, mut current) = (Nest::default(), (usize::MAX, None));
-    let more = ["name", "id", "class", color_column.unwrap_or("name"), "object"];
+    let more = [
+        "name",
+        "id",
+        "class",
+        color_column.unwrap_or("name"),
+        "object",
+    ];
     threads.pass(&more, true, |threads, fields, timed| {
         let [feeds, classes, keys] =
             ["feed", "class", more[3]].map(|name| fields.texts(name, &mut threads.texts));
@@ -121,7 +130,7 @@ let time = Timeline::shown(options, start, end, threads.is_timestamp);
                 .calls
                 .add(depth, most_lanes, row.call, span, |mark| {
                     (mark.class, mark.color_key) = (classes[row.row], keys[row.row]);
-(mark.whole, mark.object) = (row.whole, objects.get(row.row).map(Box::from));
+                    (mark.whole, mark.object) = (row.whole, objects.get(row.row).map(Box::from));
                 });
             if let Some(end) = ends.get_mut(&(row.call.id, feeds[row.row])) {
                 *end = Some(End { track, depth, span });
@@ -140,24 +149,30 @@ let time = Timeline::shown(options, start, end, threads.is_timestamp);
         })?;
     }
     match &options.view {
-    Some(view) => {
-        let mut left = room + 100.0 - axis::BOTTOM - 2.0 * MARGIN - color_column.map_or(0.0, |_| 2.0 * page::LINE);
-        let fitting = tracks.iter_mut().zip(&shown).position(|(track, &thread)| {
-            track.calls.keep_steady(view, threads.id(thread));
-            left -= track.calls.lanes.len().max(1) as f64 * LANE + TRACK_GAP;
-            left < 0.0
-        });
-        tracks.truncate(fitting.map_or(usize::MAX, |fitting| fitting.max(1)));
+        Some(view) => {
+            let mut left = room + 100.0
+                - axis::BOTTOM
+                - 2.0 * MARGIN
+                - color_column.map_or(0.0, |_| 2.0 * page::LINE);
+            let fitting = tracks.iter_mut().zip(&shown).position(|(track, &thread)| {
+                track.calls.keep_steady(view, threads.id(thread));
+                left -= track.calls.lanes.len().max(1) as f64 * LANE + TRACK_GAP;
+                left < 0.0
+            });
+            tracks.truncate(fitting.map_or(usize::MAX, |fitting| fitting.max(1)));
+        }
+        None => most_lanes = share_lanes(&mut tracks, most_lanes, all_lanes),
     }
-    None => most_lanes = share_lanes(&mut tracks, most_lanes, all_lanes),
-}
     let arrows = flows
         .iter()
         .filter_map(|&(from, to, feed)| ends[&(from, feed)].zip(ends[&(to, feed)]))
-.filter(|(from, to)| from.track.max(to.track) < tracks.len());
+        .filter(|(from, to)| from.track.max(to.track) < tracks.len());
     let arrows: Vec<_> = arrows.collect();
-let flows_in_view = options.view.as_ref().map_or(flow_count, |_| arrows.len() as u64);
-let arrows = choose_arrows(arrows, flows_in_view, &mut notes);
+    let flows_in_view = options
+        .view
+        .as_ref()
+        .map_or(flow_count, |_| arrows.len() as u64);
+    let arrows = choose_arrows(arrows, flows_in_view, &mut notes);
     notes.extend(calls::too_deep(
         tracks.iter().map(|track| track.calls.too_deep).sum(),
         most_lanes,
@@ -180,64 +195,90 @@ let arrows = choose_arrows(arrows, flows_in_view, &mut notes);
     plot.top = page.y + 4.0;
     let (mut fills, mut above, mut tops) = (Fills::default(), Vec::new(), Vec::new());
     let (mut y, least_with_tip) = (plot.top, calls::least_with_tip(marks(), options));
-let (highlighter, mut placed) = (Highlighter::new(options, texts), Vec::new());
-let mut name_colors = vec![None; texts.count()];
-for ((track, label), &thread) in tracks.iter().zip(&labels).zip(&shown) {
-let (id, mut own) = (threads.id(thread), Vec::new());
+    let (highlighter, mut placed) = (Highlighter::new(options, texts), Vec::new());
+    let mut name_colors = vec![None; texts.count()];
+    for ((track, label), &thread) in tracks.iter().zip(&labels).zip(&shown) {
+        let (id, mut own) = (threads.id(thread), Vec::new());
         let rule = y.floor() + 0.5;
         page.push(Item::line((MARGIN, rule), (plot.right, rule), GRID_LINE));
         y += TRACK_GAP - 2.0;
         let shown = text::fit(label, SMALL, label_room);
         page.push(Text::new((MARGIN, y + LANE / 2.0), Anchor::Start, shown).sized(SMALL));
         let heading = Rect::new((MARGIN - 3.0, plot.left - 3.0), (y, y + LANE));
-let selected = highlighter.flags(&id, &track.calls);
-page.items.extend([Item::tip(heading, label.clone()), Item::target(heading, Subject::Thread(id))]);
+        let selected = highlighter.flags(&id, &track.calls);
+        page.items.extend([
+            Item::tip(heading, label.clone()),
+            Item::target(heading, Subject::Thread(id)),
+        ]);
         let ticks = track.instants.iter().map(|&x| f64::from(x) + 0.5);
         let ticks = ticks.map(|x| vec![(x, rule), (x, y)]).collect();
         above.push(Item::Lines(ticks, Stroke::new(INK, 1.0, Pen::Crisp)));
         let mut marks = track.calls.marks().zip(selected).peekable();
-while let Some(((depth, mark), is_selected)) = marks.next() {
+        while let Some(((depth, mark), is_selected)) = marks.next() {
             let (top, name) = (y + depth as f64 * LANE, &texts[mark.call.name]);
             let area = Rect::new(calls::pixels(mark), (top, top + LANE - 1.0));
             let color = match &key_colors {
                 _ if is_selected => palette::SELECTED,
-Some(colors) => colors.of(key(mark)),
-None => *name_colors[mark.call.name as usize].get_or_insert_with(|| palette::of_call(name, options)),
-};
-fills.add(area, color);
-if calls::has_room_for_text(area) {
-    // A call that crosses this one covers its end.
-    let next = marks.peek().map(|next| next.0).filter(|next| next.0 == depth);
-    let right = next.map_or(area.right, |next| next.1.from.min(area.right));
-    above.extend(calls::label_in(area.columns(area.left, right), calls::shown_name(name, options), color));
-}
-own.extend(options.is_probed().then(|| (area, mark.clone())));
-if mark.length() >= least_with_tip {
+                Some(colors) => colors.of(key(mark)),
+                None => *name_colors[mark.call.name as usize]
+                    .get_or_insert_with(|| palette::of_call(name, options)),
+            };
+            fills.add(area, color);
+            if calls::has_room_for_text(area) {
+                // A call that crosses this one covers its end.
+                let next = marks
+                    .peek()
+                    .map(|next| next.0)
+                    .filter(|next| next.0 == depth);
+                let right = next.map_or(area.right, |next| next.1.from.min(area.right));
+                above.extend(calls::label_in(
+                    area.columns(area.left, right),
+                    calls::shown_name(name, options),
+                    color,
+                ));
+            }
+            own.extend(options.is_probed().then(|| (area, mark.clone())));
+            if mark.length() >= least_with_tip {
                 above.push(Item::tip(area, calls::describe(mark, label, texts, &time)));
             }
         }
         tops.push(y);
-placed.push(own);
+        placed.push(own);
         y += track.calls.lanes.len().max(1) as f64 * LANE + 2.0;
     }
     // The axis stays put as a view scrolls.
-plot.bottom = options.view.as_ref().map_or(y, |_| y.max(page.y + page.room(axis::BOTTOM)));
+    plot.bottom = options
+        .view
+        .as_ref()
+        .map_or(y, |_| y.max(page.y + page.room(axis::BOTTOM)));
     page.items.extend(fills.into_items().chain(above));
     page.items.extend(draw_arrows(&arrows, |end| {
         tops[end.track] + (end.depth.min(most_lanes - 1) as f64 + 0.5) * LANE
     }));
     x.draw_horizontal(&mut page, plot, &caption(&options.x_label, &time.caption()));
-    page.items.extend(calls::for_explorer(threads, &shown, placed, (time, options)));
-Ok(page.finish())
+    page.items.extend(calls::for_explorer(
+        threads,
+        &shown,
+        placed,
+        (time, options),
+    ));
+    Ok(page.finish())
 }
 
 /// Cuts the deepest tracks until all fit in so many lanes, and gives the depth that is left.
 fn share_lanes(tracks: &mut [Track], mut most_lanes: usize, all_lanes: usize) -> usize {
-    let within = |most: usize| tracks.iter().map(|track| track.calls.lanes.len().min(most)).sum::<usize>();
+    let within = |most: usize| {
+        tracks
+            .iter()
+            .map(|track| track.calls.lanes.len().min(most))
+            .sum::<usize>()
+    };
     while most_lanes > 3 && within(most_lanes) > all_lanes {
         most_lanes -= 1;
     }
-    tracks.iter_mut().for_each(|track| track.calls.truncate(most_lanes));
+    tracks
+        .iter_mut()
+        .for_each(|track| track.calls.truncate(most_lanes));
     most_lanes
 }
 

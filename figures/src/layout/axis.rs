@@ -36,8 +36,8 @@ pub(crate) enum Side {
 
 pub(crate) struct Axis {
     pub scale: Scale,
-/// Whose time it is, where runs have an axis each.
-pub run: Option<String>,
+    /// Whose time it is, where runs have an axis each.
+    pub run: Option<String>,
     /// The pixels of the low and the high end.
     ends: (f64, f64),
     ticks: Vec<(f64, String)>,
@@ -61,7 +61,7 @@ impl Scale {
             log,
             whole: false,
             round: (false, false),
-span: None,
+            span: None,
         }
     }
 
@@ -148,7 +148,8 @@ span: None,
             }
             let numbers = (first as i64..=last as i64).map(|index| index as f64 * step);
             let ticks = numbers.map(|n| (n * multiple.size, multiple.write(n, -exponent)));
-            Axis { run: None,
+            Axis {
+                run: None,
                 scale,
                 ends,
                 ticks: ticks.collect(),
@@ -160,7 +161,8 @@ span: None,
 
     fn logarithmic(&self, ends: (f64, f64), digits: &[f64], stride: i32) -> Axis {
         let mut axis = Axis {
-            scale: self.clone(), run: None,
+            scale: self.clone(),
+            run: None,
             ends,
             ticks: Vec::new(),
             unlabelled: Vec::new(),
@@ -218,12 +220,17 @@ impl Axis {
     }
 
     /// Tells the explorer where time is, if this is a time axis.
-fn declare_time(&self, page: &mut Page, plot: Rect, is_vertical: bool) {
-    let axis = self.scale.span.map(|span| TimeAxis { plot, is_vertical, span, run: self.run.clone() });
-    page.items.extend(axis.map(Item::TimeAxis));
-}
+    fn declare_time(&self, page: &mut Page, plot: Rect, is_vertical: bool) {
+        let axis = self.scale.span.map(|span| TimeAxis {
+            plot,
+            is_vertical,
+            span,
+            run: self.run.clone(),
+        });
+        page.items.extend(axis.map(Item::TimeAxis));
+    }
 
-/// Each tick's pixel and length.
+    /// Each tick's pixel and length.
     fn marks(&self) -> impl Iterator<Item = (f64, f64)> {
         let labelled = self
             .ticks
@@ -259,7 +266,7 @@ fn declare_time(&self, page: &mut Page, plot: Rect, is_vertical: bool) {
             page.push(Text::new(at, anchor, label).sized(SMALL).colored(color));
         }
         draw_vertical_caption(page, plot, side, caption, color);
-self.declare_time(page, plot, true);
+        self.declare_time(page, plot, true);
     }
 
     /// Draws the line and ticks under the plot, with no labels.
@@ -270,7 +277,7 @@ self.declare_time(page, plot, true);
             .marks()
             .map(|(x, length)| (if x < plot.left + 1.0 { x - 1.0 } else { x }, length));
         lines.extend(xs.map(|(x, length)| vec![(x, y), (x, y + length)]));
-self.declare_time(page, plot, false);
+        self.declare_time(page, plot, false);
         page.push(Item::Lines(lines, RULE));
     }
 

@@ -2,10 +2,10 @@
 
 use super::axis;
 use super::palette::{GRID, INK, MUTED, SELECTED};
-use super::time::Timeline;
-use crate::view::Subject;
 use super::text::{self, SIZE, SMALL};
+use super::time::Timeline;
 use crate::scene::{Anchor, Color, Item, Pen, Rect, Stroke, Text};
+use crate::view::Subject;
 use crate::{Kind, Options, Scene};
 
 pub(crate) const MARGIN: f64 = 14.0;
@@ -75,7 +75,7 @@ impl Page {
             is_height_given: options.height.is_some(),
             title: options.title.clone().unwrap_or_else(|| kind.to_string()),
             notes: text::wrap(&notes.join(" "), SMALL, room, 6),
-selection: (options.view.as_ref()).map_or_else(Vec::new, |view| view.selection.clone()),
+            selection: (options.view.as_ref()).map_or_else(Vec::new, |view| view.selection.clone()),
         };
         for line in text::wrap(options.title.as_deref().unwrap_or(""), TITLE_SIZE, room, 2) {
             page.push(Text::new((MARGIN, page.y + 8.0), Anchor::Start, line).sized(TITLE_SIZE));
@@ -88,12 +88,17 @@ selection: (options.view.as_ref()).map_or_else(Vec::new, |view| view.selection.c
     pub fn blank(kind: Kind, options: &Options, rows: u64, notes: &[String]) -> Scene {
         let mut page = Self::new(kind, options, 200.0, notes);
         // Someone who has scrolled past the rows needs an axis to get back by.
-let window = options.window().filter(|_| options.view.is_some());
-let area = Rect::new(
-    options.time_columns((MARGIN, page.width - MARGIN)),
-    (page.y, page.y + page.room(window.map_or(0.0, |_| axis::BOTTOM))),
-);
-let message = if window.is_some() { "Nothing to draw in this time" } else if rows == 0 {
+        let window = options.window().filter(|_| options.view.is_some());
+        let area = Rect::new(
+            options.time_columns((MARGIN, page.width - MARGIN)),
+            (
+                page.y,
+                page.y + page.room(window.map_or(0.0, |_| axis::BOTTOM)),
+            ),
+        );
+        let message = if window.is_some() {
+            "Nothing to draw in this time"
+        } else if rows == 0 {
             "No rows to draw"
         } else {
             "No row has a value to draw"
@@ -106,11 +111,12 @@ let message = if window.is_some() { "Nothing to draw in this time" } else if row
                 .sized(14.0),
         );
         page.y = area.bottom;
-if let Some((start, end)) = window {
-    let time = Timeline::shown(options, start, end, false);
-    time.axis(area).draw_horizontal(&mut page, area, &time.caption());
-}
-page.finish()
+        if let Some((start, end)) = window {
+            let time = Timeline::shown(options, start, end, false);
+            time.axis(area)
+                .draw_horizontal(&mut page, area, &time.caption());
+        }
+        page.finish()
     }
 
     pub fn push(&mut self, item: impl Into<Item>) {
@@ -136,8 +142,13 @@ page.finish()
             self.push(swatch.draw(*x, y.floor() + 0.5));
             self.push(Text::new((left, y), Anchor::Start, shown));
             let area = Rect::new((*x, left + text::width(shown, SIZE)), (y - 8.0, y + 8.0));
-self.push(Item::target(area, Subject::Series { name: label.clone() }));
-if shown != label {
+            self.push(Item::target(
+                area,
+                Subject::Series {
+                    name: label.clone(),
+                },
+            ));
+            if shown != label {
                 self.push(Item::tip(area, label.clone()));
             }
         }
@@ -159,13 +170,15 @@ if shown != label {
             self.items.push(note.into());
         }
         let selected = self.items.iter().filter_map(|item| match item {
-    Item::Target(outline, subject) if self.selection.iter().any(|own| own.covers(subject)) => {
-        Some(Item::Polygon(outline.clone(), SELECTED.faded(0.45)))
-    }
-    _ => None,
-});
-self.items.extend(selected.collect::<Vec<_>>());
-Scene {
+            Item::Target(outline, subject)
+                if self.selection.iter().any(|own| own.covers(subject)) =>
+            {
+                Some(Item::Polygon(outline.clone(), SELECTED.faded(0.45)))
+            }
+            _ => None,
+        });
+        self.items.extend(selected.collect::<Vec<_>>());
+        Scene {
             width: self.width,
             height,
             title: self.title,

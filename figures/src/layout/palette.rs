@@ -60,8 +60,11 @@ pub(crate) fn assign<S>(series: &[Series<S>], options: &Options) -> Vec<Color> {
     let mut colors: Vec<_> = given.collect();
     let mut earlier = options.view.as_ref().map(|view| view.steady.colors.lock());
     for (index, own) in series.iter().enumerate() {
-        let kept = earlier.as_ref().and_then(|earlier| earlier.get(&own.label).copied());
-        let is_taken = (series.iter().zip(&colors)).any(|(other, taken)| other.key.panel == own.key.panel && *taken == kept);
+        let kept = earlier
+            .as_ref()
+            .and_then(|earlier| earlier.get(&own.label).copied());
+        let is_taken = (series.iter().zip(&colors))
+            .any(|(other, taken)| other.key.panel == own.key.panel && *taken == kept);
         colors[index] = colors[index].or(kept.filter(|_| !is_taken));
     }
     // First choices are granted before any series settles for another. Once the colours run
@@ -88,13 +91,13 @@ pub(crate) fn assign<S>(series: &[Series<S>], options: &Options) -> Vec<Color> {
     }
     let settled = series.iter().zip(colors);
     let settled = settled.map(|(own, color)| {
-    let color = color.or(choices(&own.label).next()).unwrap_or(GREY);
-    if let Some(earlier) = &mut earlier {
-        earlier.insert(own.label.clone(), color);
-    }
-    color
-});
-settled.collect()
+        let color = color.or(choices(&own.label).next()).unwrap_or(GREY);
+        if let Some(earlier) = &mut earlier {
+            earlier.insert(own.label.clone(), color);
+        }
+        color
+    });
+    settled.collect()
 }
 
 /// Such as red and vermilion; no two of the automatic colours are.

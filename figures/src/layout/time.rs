@@ -48,22 +48,29 @@ impl Timeline {
     }
 
     /// The time that the options ask for, else that of the rows. A view's is kept exactly.
-pub fn shown(options: &Options, start: i64, end: i64, is_timestamp: bool) -> Self {
-    let start = options.start_ts.unwrap_or(start);
-    let end = options.end_ts.unwrap_or(end).max(start);
-    let own = Self::new(start, end, is_timestamp);
-    let Some(view) = &options.view else { return own };
-    // Past this many lengths of the window, a label would be mostly digits that never change.
-    let is_near = |origin: &i64| origin.abs_diff(start) / 1_000_000 <= end.abs_diff(start);
-    let origin = view.origin.map(|origin| origin.0).filter(is_near);
-    let is_wall_clock = is_timestamp || start >= EARLIEST_WALL_CLOCK;
-    match origin {
-        Some(origin) => Self { origin, start, end, is_wall_clock },
-        None => Self { start, ..own },
+    pub fn shown(options: &Options, start: i64, end: i64, is_timestamp: bool) -> Self {
+        let start = options.start_ts.unwrap_or(start);
+        let end = options.end_ts.unwrap_or(end).max(start);
+        let own = Self::new(start, end, is_timestamp);
+        let Some(view) = &options.view else {
+            return own;
+        };
+        // Past this many lengths of the window, a label would be mostly digits that never change.
+        let is_near = |origin: &i64| origin.abs_diff(start) / 1_000_000 <= end.abs_diff(start);
+        let origin = view.origin.map(|origin| origin.0).filter(is_near);
+        let is_wall_clock = is_timestamp || start >= EARLIEST_WALL_CLOCK;
+        match origin {
+            Some(origin) => Self {
+                origin,
+                start,
+                end,
+                is_wall_clock,
+            },
+            None => Self { start, ..own },
+        }
     }
-}
 
-/// The time as a value on [`Self::axis`].
+    /// The time as a value on [`Self::axis`].
     pub fn offset(&self, ts: impl Into<i128>) -> f64 {
         (ts.into() - i128::from(self.origin)) as f64
     }
@@ -82,7 +89,10 @@ pub fn shown(options: &Options, start: i64, end: i64, is_timestamp: bool) -> Sel
             self.offset(self.start) - padding,
             self.offset(self.end) + padding,
         );
-        Scale { span: Some((self.start, self.end)), ..Scale::new(low, high, Unit::Nanoseconds, false).whole() }
+        Scale {
+            span: Some((self.start, self.end)),
+            ..Scale::new(low, high, Unit::Nanoseconds, false).whole()
+        }
     }
 
     pub fn caption(&self) -> String {

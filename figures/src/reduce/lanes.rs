@@ -70,8 +70,8 @@ impl Lanes {
                     to,
                     count: 1,
                     call,
-whole: (call.ts, call.end),
-color_key: 0,
+                    whole: (call.ts, call.end),
+                    color_key: 0,
                     class: 0,
                     object: None,
                 };
@@ -82,11 +82,12 @@ color_key: 0,
     }
 
     /// Adds empty lanes, up to as many as the thread has needed in the view.
-pub fn keep_steady(&mut self, view: &View, thread: ThreadId) {
-    self.lanes.resize(view.steady.lanes(thread, self.lanes.len()), Vec::new());
-}
+    pub fn keep_steady(&mut self, view: &View, thread: ThreadId) {
+        self.lanes
+            .resize(view.steady.lanes(thread, self.lanes.len()), Vec::new());
+    }
 
-/// Keeps the first so many lanes.
+    /// Keeps the first so many lanes.
     pub fn truncate(&mut self, lanes: usize) {
         let cut = self.lanes.drain(lanes.min(self.lanes.len())..).flatten();
         let calls: u64 = cut.map(|mark| mark.count).sum();

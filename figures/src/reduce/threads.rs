@@ -71,27 +71,32 @@ impl<'a> Threads<'a> {
             options,
             texts: Texts::default(),
             all: Vec::new(),
-known: 0,
+            known: 0,
             numbers: HashMap::default(),
             extent: None,
             row_count: 0,
             untimed: 0,
             instants: 0,
             is_timestamp: columns.is_timestamp(ts),
-scroll: None,
-};
-for known in options.view.iter().flat_map(|view| view.steady.threads()) {
-    let [feed, name] = [&known.feed, &known.thread].map(|text| threads.texts.number(text));
-    threads.number((feed, known.feedlet, name))?;
-}
-threads.known = threads.all.len();
-Ok(threads)
-}
+            scroll: None,
+        };
+        for known in options.view.iter().flat_map(|view| view.steady.threads()) {
+            let [feed, name] = [&known.feed, &known.thread].map(|text| threads.texts.number(text));
+            threads.number((feed, known.feedlet, name))?;
+        }
+        threads.known = threads.all.len();
+        Ok(threads)
+    }
 
-pub fn id(&self, thread: usize) -> ThreadId {
-    let Thread { feed, feedlet, name, .. } = self.all[thread];
-    identify(&self.texts, (feed, feedlet, name))
-}
+    pub fn id(&self, thread: usize) -> ThreadId {
+        let Thread {
+            feed,
+            feedlet,
+            name,
+            ..
+        } = self.all[thread];
+        identify(&self.texts, (feed, feedlet, name))
+    }
 
     /// The first pass, which finds the threads and the extent.
     pub fn survey(
@@ -115,7 +120,7 @@ pub fn id(&self, thread: usize) -> ThreadId {
             start_ts, end_ts, ..
         } = self.options;
         let own = (start <= end).then(|| (start_ts.unwrap_or(start), end_ts.unwrap_or(end)));
-self.extent = own.or(self.options.window().filter(|_| self.known > 0));
+        self.extent = own.or(self.options.window().filter(|_| self.known > 0));
         Ok(())
     }
 
@@ -161,8 +166,8 @@ self.extent = own.or(self.options.window().filter(|_| self.known > 0));
                     row,
                     thread,
                     call,
-whole: (ts, last),
-is_instant: dur.is_none(),
+                    whole: (ts, last),
+                    is_instant: dur.is_none(),
                 }));
             }
             take(self, fields, &timed)
@@ -173,17 +178,18 @@ is_instant: dur.is_none(),
         check_key_count(self.numbers.len())?;
         Ok(*self.numbers.entry(identity).or_insert_with(|| {
             let (feed, feedlet, name) = identity;
-            let is_in_view = (self.options.view.as_ref()).is_none_or(|view| view.shows(&identify(&self.texts, identity)));
-(is_in_view && self.options.names_thread(&self.texts[name])).then(|| {
-                    self.all.push(Thread {
-                        feed,
-                        feedlet,
-                        name,
-                        rows: 0,
-                        start: i64::MAX,
-                    });
-                    self.all.len() - 1
-                })
+            let is_in_view = (self.options.view.as_ref())
+                .is_none_or(|view| view.shows(&identify(&self.texts, identity)));
+            (is_in_view && self.options.names_thread(&self.texts[name])).then(|| {
+                self.all.push(Thread {
+                    feed,
+                    feedlet,
+                    name,
+                    rows: 0,
+                    start: i64::MAX,
+                });
+                self.all.len() - 1
+            })
         }))
     }
 
@@ -246,12 +252,17 @@ is_instant: dur.is_none(),
         let mut shown: Vec<_> = (0..self.all.len())
             .filter(|&thread| thread < self.known || calls(thread) > 0)
             .collect();
-if let Some(view) = &self.options.view {
-    view.steady.add_threads(shown.iter().filter(|&&it| it >= self.known).map(|&it| self.id(it)));
-    self.sort(&mut shown, |_| ());
-    self.scroll = Some(view.scroll(&mut shown, most));
-    return Ok((shown, Vec::new()));
-}
+        if let Some(view) = &self.options.view {
+            view.steady.add_threads(
+                shown
+                    .iter()
+                    .filter(|&&it| it >= self.known)
+                    .map(|&it| self.id(it)),
+            );
+            self.sort(&mut shown, |_| ());
+            self.scroll = Some(view.scroll(&mut shown, most));
+            return Ok((shown, Vec::new()));
+        }
         let all = units::count(shown.len() as u64);
         let note = (shown.len() > most).then(|| {
             format!("The busiest {most} of {all} threads; the option threads picks others.")
@@ -275,7 +286,11 @@ if let Some(view) = &self.options.view {
 }
 
 fn identify(texts: &Texts, (feed, feedlet, name): (u32, Option<i64>, u32)) -> ThreadId {
-    ThreadId { feed: texts[feed].to_owned(), feedlet, thread: texts[name].to_owned() }
+    ThreadId {
+        feed: texts[feed].to_owned(),
+        feedlet,
+        thread: texts[name].to_owned(),
+    }
 }
 
 /// For each thread, its place among those `shown`.

@@ -16,14 +16,25 @@ pub(crate) struct Window {
 
 impl Window {
     pub fn new(options: &Options) -> Self {
-        let (start, end) = (options.start_ts.unwrap_or(i64::MIN), options.end_ts.unwrap_or(i64::MAX));
-        Self { start, end, before: None, after: None }
+        let (start, end) = (
+            options.start_ts.unwrap_or(i64::MIN),
+            options.end_ts.unwrap_or(i64::MAX),
+        );
+        Self {
+            start,
+            end,
+            before: None,
+            after: None,
+        }
     }
 
     fn note_outside(&mut self, sample: Sample) {
         let place = |sample: Sample| (sample.ts, sample.seq);
         if sample.ts < self.start {
-            if self.before.is_none_or(|known| place(known) <= place(sample)) {
+            if self
+                .before
+                .is_none_or(|known| place(known) <= place(sample))
+            {
                 self.before = Some(sample);
             }
         } else if self.after.is_none_or(|known| place(sample) < place(known)) {
@@ -40,9 +51,13 @@ impl Window {
         if run.ts.is_none() || (self.start <= tally.start && tally.end <= self.end) {
             return take(run, tally);
         }
-        let (mut times, mut durs, mut values, mut seqs) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        let (mut times, mut durs, mut values, mut seqs) =
+            (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         for (row, (ts, dur)) in run.intervals().enumerate() {
-            let (value, seq) = (run.value.map(|all| all[row]), run.seq.map_or(0, |all| all[row]));
+            let (value, seq) = (
+                run.value.map(|all| all[row]),
+                run.seq.map_or(0, |all| all[row]),
+            );
             let (from, to) = (ts.max(self.start), ts.saturating_add(dur).min(self.end));
             if from < to || (self.start..=self.end).contains(&ts) {
                 times.push(from);

@@ -17,7 +17,12 @@ struct Writer {
 
 impl Scene {
     pub fn for_screen(&self, is_dark: bool) -> Vec<u8> {
-        let mut writer = Writer { numbers: Vec::new(), axes: Vec::new(), scroll: Value::Null, is_dark };
+        let mut writer = Writer {
+            numbers: Vec::new(),
+            axes: Vec::new(),
+            scroll: Value::Null,
+            is_dark,
+        };
         let items = writer.items(&self.items);
         let head = json!({
             "width": self.width, "height": self.height, "items": items,
@@ -25,7 +30,12 @@ impl Scene {
         });
         let mut head = head.to_string().into_bytes();
         head.resize(head.len().next_multiple_of(4), b' ');
-        [&(head.len() as u32).to_le_bytes()[..], &head, &writer.numbers].concat()
+        [
+            &(head.len() as u32).to_le_bytes()[..],
+            &head,
+            &writer.numbers,
+        ]
+        .concat()
     }
 }
 
@@ -43,12 +53,18 @@ impl Writer {
 
     /// A point of NaN ends each line.
     fn write_lines<'a>(&mut self, lines: impl IntoIterator<Item = &'a Vec<Point>>) -> [usize; 2] {
-        let points = lines.into_iter().flat_map(|line| line.iter().chain(&[(f64::NAN, f64::NAN)]));
+        let points = lines
+            .into_iter()
+            .flat_map(|line| line.iter().chain(&[(f64::NAN, f64::NAN)]));
         self.write(points.flat_map(|&(x, y)| [x, y]))
     }
 
     fn css(&self, color: Color) -> String {
-        let rgb = if self.is_dark { color.on_dark() } else { color.rgb };
+        let rgb = if self.is_dark {
+            color.on_dark()
+        } else {
+            color.rgb
+        };
         format!("#{rgb:06x}{:02x}", (color.opacity * 255.0).round() as u8)
     }
 
@@ -72,8 +88,12 @@ impl Writer {
                 "type": "text", "color": self.css(text.color), "at": text.at, "size": text.size,
                 "text": printable(&text.content), "anchor": text.anchor, "upright": text.upright,
             }),
-            Item::Clipped(area, items) => json!({ "type": "clipped", "area": edges(area), "items": self.items(items) }),
-            Item::Shifted(x, items) => json!({ "type": "shifted", "x": x, "items": self.items(items) }),
+            Item::Clipped(area, items) => {
+                json!({ "type": "clipped", "area": edges(area), "items": self.items(items) })
+            }
+            Item::Shifted(x, items) => {
+                json!({ "type": "shifted", "x": x, "items": self.items(items) })
+            }
             Item::TimeAxis(axis) => {
                 self.axes.push(json!({
                     "area": edges(&axis.plot), "vertical": axis.is_vertical, "run": axis.run,

@@ -15,12 +15,14 @@ const REACH: f64 = 3.0;
 /// A selection goes into the page's URL and into SQL.
 const MOST_SELECTED: usize = 200;
 
+type Placed = Vec<(Rect, Mark)>;
+
 pub(crate) struct CallSheet {
     pub texts: Texts,
     pub time: Timeline,
     pub is_thinned: bool,
     /// Each thread's label, and its marks in order of depth and time.
-    pub threads: Vec<(ThreadId, String, Vec<(Rect, Mark)>)>,
+    pub threads: Vec<(ThreadId, String, Placed)>,
 }
 
 impl CallSheet {
@@ -39,7 +41,9 @@ impl CallSheet {
 impl Probe for CallSheet {
     fn at(&self, point: Point) -> Option<Hit> {
         let marks = self.threads.iter().flat_map(|(on, label, marks)| {
-            marks.iter().map(move |(area, mark)| (area.distance(point), on, label, area, mark))
+            marks
+                .iter()
+                .map(move |(area, mark)| (area.distance(point), on, label, area, mark))
         });
         let near = marks.filter(|found| found.0 <= REACH);
         let (_, on, label, area, mark) = near.min_by(|a, b| a.0.total_cmp(&b.0))?;
@@ -84,17 +88,28 @@ pub(crate) struct Highlighter<'a> {
 
 impl<'a> Highlighter<'a> {
     pub fn new(options: &'a Options, texts: &'a Texts) -> Self {
-        let selection = options.view.as_ref().map_or(&[][..], |view| &view.selection);
+        let selection = options
+            .view
+            .as_ref()
+            .map_or(&[][..], |view| &view.selection);
         let is_named = |&number: &u32| {
             let text = &texts[number];
             selection.iter().any(|subject| match subject {
                 Subject::Method { name } => name == text,
-                Subject::Series { name } => name == text || name == tine_calls::names::class_and_method(text).0 || name == tine_calls::names::short(text),
+                Subject::Series { name } => {
+                    name == text
+                        || name == tine_calls::names::class_and_method(text).0
+                        || name == tine_calls::names::short(text)
+                }
                 _ => false,
             })
         };
         let named = (1..texts.count() as u32).filter(is_named).collect();
-        Self { selection, texts, named }
+        Self {
+            selection,
+            texts,
+            named,
+        }
     }
 
     /// A flag for each of the thread's marks, in their order.
@@ -109,17 +124,23 @@ impl<'a> Highlighter<'a> {
             }
         }
         let is_picked = |mark: &Mark| {
-            [mark.call.name, mark.class, mark.color_key].iter().any(|text| self.named.contains(text))
+            [mark.call.name, mark.class, mark.color_key]
+                .iter()
+                .any(|text| self.named.contains(text))
                 || spans.iter().any(|&span| is_inside(mark, span))
-                || (mark.object.as_deref()).is_some_and(|object| objects.contains(&(class_of(mark, self.texts), object)))
+                || (mark.object.as_deref())
+                    .is_some_and(|object| objects.contains(&(class_of(mark, self.texts), object)))
         };
         let (mut flags, mut callers) = (Vec::new(), Vec::<(i64, i64)>::new());
         for lane in &calls.lanes {
             let mut selected = Vec::new();
             for mark in lane {
-                let caller = callers.partition_point(|caller| caller.0 <= mark.whole.0).checked_sub(1);
+                let caller = callers
+                    .partition_point(|caller| caller.0 <= mark.whole.0)
+                    .checked_sub(1);
                 let flag = !self.selection.is_empty()
-                    && (caller.is_some_and(|caller| is_inside(mark, callers[caller])) || is_picked(mark));
+                    && (caller.is_some_and(|caller| is_inside(mark, callers[caller]))
+                        || is_picked(mark));
                 selected.extend(flag.then_some(mark.whole));
                 flags.push(flag);
             }

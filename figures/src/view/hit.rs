@@ -31,9 +31,8 @@ impl std::fmt::Debug for dyn Probe {
 /// A ray from an inner point crosses the outline an odd number of times.
 fn encloses(outline: &[Point], (x, y): Point) -> bool {
     let edges = outline.iter().zip(outline.iter().cycle().skip(1));
-    let crossed = edges.filter(|(a, b)| {
-        (a.1 > y) != (b.1 > y) && x < a.0 + (b.0 - a.0) * (y - a.1) / (b.1 - a.1)
-    });
+    let crossed = edges
+        .filter(|(a, b)| (a.1 > y) != (b.1 > y) && x < a.0 + (b.0 - a.0) * (y - a.1) / (b.1 - a.1));
     crossed.count() % 2 == 1
 }
 

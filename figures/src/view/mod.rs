@@ -17,13 +17,13 @@ pub use hit::Hit;
 pub(crate) use hit::Probe;
 pub use subject::{CallRef, Exact, Subject, ThreadId};
 
-use crate::{Kind, Options};
 use crate::kinds::execution::LEAST_COLUMN;
 use crate::kinds::timeline::LANE;
-use crate::options::Style;
 use crate::layout::page::{self, MARGIN};
 use crate::layout::text;
+use crate::options::Style;
 use crate::scene::Color;
+use crate::{Kind, Options};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -104,7 +104,11 @@ impl View {
         let first = self.first_thread.min(total.saturating_sub(1));
         threads.drain(..first);
         threads.truncate(most);
-        Scroll { first, shown: threads.len(), total }
+        Scroll {
+            first,
+            shown: threads.len(),
+            total,
+        }
     }
 }
 
@@ -115,44 +119,62 @@ impl Options {
     }
 
     /// The view's threads whose rows a figure may draw, from the first on.
-pub fn threads_in_view(&self, kind: Kind) -> Vec<ThreadId> {
-    let Some(view) = &self.view else { return Vec::new() };
-    let mut threads = view.steady.threads();
-    threads.retain(|thread| view.shows(thread) && self.names_thread(&thread.thread));
-    // In any other order, the rows of all decide which come first.
-    if !self.only_running && self.sort.as_deref().is_none_or(|order| order == "name") {
-        threads.sort_by_cached_key(|it| (it.feed.clone(), text::natural_order(&it.thread), it.thread.clone(), it.feedlet));
-        let (room, least) = match kind {
-            Kind::Execution => (page::width(self), f64::from(view.column_width).max(LEAST_COLUMN)),
-            _ => (self.height.unwrap_or(f64::MAX), LANE),
+    pub fn threads_in_view(&self, kind: Kind) -> Vec<ThreadId> {
+        let Some(view) = &self.view else {
+            return Vec::new();
         };
-        view.scroll(&mut threads, (room / least) as usize);
+        let mut threads = view.steady.threads();
+        threads.retain(|thread| view.shows(thread) && self.names_thread(&thread.thread));
+        // In any other order, the rows of all decide which come first.
+        if !self.only_running && self.sort.as_deref().is_none_or(|order| order == "name") {
+            threads.sort_by_cached_key(|it| {
+                (
+                    it.feed.clone(),
+                    text::natural_order(&it.thread),
+                    it.thread.clone(),
+                    it.feedlet,
+                )
+            });
+            let (room, least) = match kind {
+                Kind::Execution => (
+                    page::width(self),
+                    f64::from(view.column_width).max(LEAST_COLUMN),
+                ),
+                _ => (self.height.unwrap_or(f64::MAX), LANE),
+            };
+            view.scroll(&mut threads, (room / least) as usize);
+        }
+        threads
     }
-    threads
-}
 
-/// Whether tracks with so many lanes leave a timeline no room for another.
-pub fn is_filled(&self, kind: Kind, lanes: &[usize]) -> bool {
-    let taken = lanes.iter().map(|&lanes| lanes.max(1) as f64 * LANE);
-    kind == Kind::Timeline && self.height.is_some_and(|height| taken.sum::<f64>() >= height)
-}
+    /// Whether tracks with so many lanes leave a timeline no room for another.
+    pub fn is_filled(&self, kind: Kind, lanes: &[usize]) -> bool {
+        let taken = lanes.iter().map(|&lanes| lanes.max(1) as f64 * LANE);
+        kind == Kind::Timeline
+            && self
+                .height
+                .is_some_and(|height| taken.sum::<f64>() >= height)
+    }
 
-/// Into how many cells the time shown must be cut for thinned rows to draw as all do.
-pub fn cells_of_time(&self, kind: Kind) -> u64 {
-    let (left, right) = self.time_columns((0.0, page::width(self)));
-    let pixels = match kind {
-        Kind::Execution => self.height.unwrap_or(page::width(self)),
-        // Shares are summed over two pixels, and cells should not straddle many of those.
-        Kind::Threadmap => 2.0 * (right - left),
-        _ => right - left,
-    };
-    pixels as u64
-}
+    /// Into how many cells the time shown must be cut for thinned rows to draw as all do.
+    pub fn cells_of_time(&self, kind: Kind) -> u64 {
+        let (left, right) = self.time_columns((0.0, page::width(self)));
+        let pixels = match kind {
+            Kind::Execution => self.height.unwrap_or(page::width(self)),
+            // Shares are summed over two pixels, and cells should not straddle many of those.
+            Kind::Threadmap => 2.0 * (right - left),
+            _ => right - left,
+        };
+        pixels as u64
+    }
 
-pub fn needs_every_row(&self, kind: Kind) -> bool {
-    let colors_by_other = (self.color_by.as_deref()).is_some_and(|it| !["class", "name"].contains(&it));
-    (kind == Kind::Execution && !self.unfolded) || colors_by_other || self.style == Some(Style::Points)
-}
+    pub fn needs_every_row(&self, kind: Kind) -> bool {
+        let colors_by_other =
+            (self.color_by.as_deref()).is_some_and(|it| !["class", "name"].contains(&it));
+        (kind == Kind::Execution && !self.unfolded)
+            || colors_by_other
+            || self.style == Some(Style::Points)
+    }
 
     pub(crate) fn names_thread(&self, name: &str) -> bool {
         (self.threads.as_ref()).is_none_or(|patterns| names::matches(patterns, name))
@@ -167,7 +189,8 @@ pub fn needs_every_row(&self, kind: Kind) -> bool {
         let width = page::width(self);
         match self.view.as_ref().and_then(|view| view.margins) {
             Some((left, right)) => {
-                let fitting = |margin: u16| f64::from(margin).clamp(2.0 * MARGIN, (width / 3.0).floor());
+                let fitting =
+                    |margin: u16| f64::from(margin).clamp(2.0 * MARGIN, (width / 3.0).floor());
                 (fitting(left), width - fitting(right))
             }
             None => wanted,
@@ -176,10 +199,14 @@ pub fn needs_every_row(&self, kind: Kind) -> bool {
 
     /// An axis only grows while the zoom stays the same.
     pub(crate) fn steady_range(&self, axis: (&str, bool), (low, high): (f64, f64)) -> (f64, f64) {
-        let Some(view) = &self.view else { return (low, high) };
+        let Some(view) = &self.view else {
+            return (low, high);
+        };
         let zoom = self.window().map(|(start, end)| end.abs_diff(start));
         let mut ranges = view.steady.ranges.lock();
-        let seen = ranges.entry((axis.0.to_owned(), axis.1)).or_insert((zoom, (low, high)));
+        let seen = ranges
+            .entry((axis.0.to_owned(), axis.1))
+            .or_insert((zoom, (low, high)));
         *seen = match *seen {
             (same, (least, most)) if same == zoom => (zoom, (least.min(low), most.max(high))),
             _ => (zoom, (low, high)),

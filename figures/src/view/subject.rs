@@ -34,7 +34,11 @@ impl ThreadId {
     pub(crate) fn is(&self, other: &Self) -> bool {
         let is_numbered = self.feedlet.is_some() && other.feedlet.is_some();
         (self.feed == other.feed || self.feed.is_empty() || other.feed.is_empty())
-            && if is_numbered { self.feedlet == other.feedlet } else { self.thread == other.thread }
+            && if is_numbered {
+                self.feedlet == other.feedlet
+            } else {
+                self.thread == other.thread
+            }
     }
 }
 
@@ -61,12 +65,23 @@ pub enum Subject {
     Call(CallRef),
     Thread(ThreadId),
     /// All calls or frames of this name.
-    Method { name: String },
+    Method {
+        name: String,
+    },
     /// What a legend calls a colour: a name, a class or a slice.
-    Series { name: String },
-    Object { class: String, object: String },
+    Series {
+        name: String,
+    },
+    Object {
+        class: String,
+        object: String,
+    },
     /// The rows whose `column` is at least `low`, and below `high`.
-    Range { column: String, low: f64, high: Option<f64> },
+    Range {
+        column: String,
+        low: f64,
+        high: Option<f64>,
+    },
     /// A thread's being in a state, or in a group of states, at about this time.
     State {
         #[serde(flatten)]

@@ -18,7 +18,12 @@ impl<E: Into<Error>> From<E> for Failure {
 
 impl Failure {
     pub fn to_json(&self) -> Value {
-        let Error { message, help, position, .. } = &self.0;
+        let Error {
+            message,
+            help,
+            position,
+            ..
+        } = &self.0;
         json!({ "message": message, "help": help, "position": position })
     }
 }
@@ -26,6 +31,11 @@ impl Failure {
 impl IntoResponse for Failure {
     /// A query that fails is an answer like any other, which a browser should not log as a fault.
     fn into_response(self) -> Response {
-        (StatusCode::OK, [("tine-failed", "true")], Json(self.to_json())).into_response()
+        (
+            StatusCode::OK,
+            [("tine-failed", "true")],
+            Json(self.to_json()),
+        )
+            .into_response()
     }
 }

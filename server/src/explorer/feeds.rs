@@ -30,9 +30,14 @@ pub(super) async fn outline(explorer: Shared, named: Query<Named>) -> Result<Jso
     Ok(Json(explorer.engine.feed_outline(&named.feed).await?))
 }
 
-pub(super) async fn predefined(explorer: Shared, named: Query<Named>) -> Result<Json<Vec<Predefined>>> {
+pub(super) async fn predefined(
+    explorer: Shared,
+    named: Query<Named>,
+) -> Result<Json<Vec<Predefined>>> {
     let engine = Arc::clone(&explorer.engine);
-    let found = explorer.in_session(Access::ReadOnly, |_| async move { engine.predefined_figures(&named.feed).await });
+    let found = explorer.in_session(Access::ReadOnly, |_| async move {
+        engine.predefined_figures(&named.feed).await
+    });
     Ok(Json(found.await?))
 }
 

@@ -50,17 +50,31 @@ impl Asked {
     async fn draw(self, explorer: &Shared, is_probed: bool) -> Result<Panel> {
         let figure = Figure::new(&self.kind, self.options)?;
         let shows = (self.kind, self.sql.clone());
-        let before = explorer.panels.0.get(&self.panel).filter(|it| it.shows == shows);
+        let before = explorer
+            .panels
+            .0
+            .get(&self.panel)
+            .filter(|it| it.shows == shows);
         let steady = before.map(|it| it.steady).unwrap_or_default();
         let frame = Frame {
             figure,
             sql: self.sql,
             window: self.window.map(|(start, end)| (start.0, end.0)),
-            view: View { steady: Arc::clone(&steady), is_probed, ..self.view },
+            view: View {
+                steady: Arc::clone(&steady),
+                is_probed,
+                ..self.view
+            },
         };
         let shared = Arc::clone(explorer);
-        let scene = explorer.in_session(Access::ReadOnly, |mut session| async move { session.draw_frame(frame, &shared.kept).await });
-        Ok(Panel { shows, steady, scene: Arc::new(scene.await?) })
+        let scene = explorer.in_session(Access::ReadOnly, |mut session| async move {
+            session.draw_frame(frame, &shared.kept).await
+        });
+        Ok(Panel {
+            shows,
+            steady,
+            scene: Arc::new(scene.await?),
+        })
     }
 }
 
@@ -73,8 +87,12 @@ pub(super) async fn draw(explorer: Shared, Json(asked): Json<Asked>) -> Result<V
 }
 
 pub(super) async fn export(explorer: Shared, Json(asked): Json<Asked>) -> Result<Vec<u8>> {
-    let format = Format::from_extension(&asked.format)
-        .ok_or_else(|| Error::new(ErrorKind::InvalidQuery, "the format is not svg, png, pdf or html"))?;
+    let format = Format::from_extension(&asked.format).ok_or_else(|| {
+        Error::new(
+            ErrorKind::InvalidQuery,
+            "the format is not svg, png, pdf or html",
+        )
+    })?;
     let scene = asked.draw(&explorer, false).await?.scene;
     Ok(tokio::task::spawn_blocking(move || scene.render(format)).await??)
 }

@@ -36,7 +36,11 @@ impl Explorer {
         F: Future<Output = tine_engine::Result<T>> + Send + 'static,
     {
         let work = work(self.engine.session(access));
-        Ok(self.lanes.spawn(work).await.map_err(tine_engine::Error::from)??)
+        Ok(self
+            .lanes
+            .spawn(work)
+            .await
+            .map_err(tine_engine::Error::from)??)
     }
 }
 

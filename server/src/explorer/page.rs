@@ -1,4 +1,4 @@
-//! The page's files, which `explorer/build.ts` makes.
+//! The page's files, which `explorer/build.mjs` makes.
 
 use axum::extract::Path;
 use axum::http::StatusCode;
@@ -16,8 +16,17 @@ fn html(template: &str, token: &str) -> Response {
          connect-src 'self'; font-src 'self'; img-src 'self'; base-uri 'none'; \
          form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
     );
-    let headers = [(CONTENT_TYPE, "text/html; charset=utf-8"), (CONTENT_SECURITY_POLICY, &policy)];
-    (headers, template.replace("{token}", token).replace("{nonce}", &nonce)).into_response()
+    let headers = [
+        (CONTENT_TYPE, "text/html; charset=utf-8"),
+        (CONTENT_SECURITY_POLICY, &policy),
+    ];
+    (
+        headers,
+        template
+            .replace("{token}", token)
+            .replace("{nonce}", &nonce),
+    )
+        .into_response()
 }
 
 pub(super) async fn index(explorer: Shared) -> Response {

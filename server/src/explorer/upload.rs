@@ -23,16 +23,25 @@ pub(super) struct Upload {
     feed: Option<String>,
 }
 
-pub(super) async fn receive(explorer: Shared, Query(upload): Query<Upload>, body: Body) -> Result<Body> {
+pub(super) async fn receive(
+    explorer: Shared,
+    Query(upload): Query<Upload>,
+    body: Body,
+) -> Result<Body> {
     // A browser reads no answer until it has sent everything, and some formats must be sought in.
     let copy = tempfile::NamedTempFile::new()?;
     let mut arriving = StreamReader::new(body.into_data_stream().map_err(std::io::Error::other));
-    let size = tokio::io::copy_buf(&mut arriving, &mut tokio::fs::File::from_std(copy.reopen()?)).await?;
+    let size = tokio::io::copy_buf(
+        &mut arriving,
+        &mut tokio::fs::File::from_std(copy.reopen()?),
+    )
+    .await?;
     let (report, reports) = watch::channel(json!({ "share": 0 }));
     let engine = Arc::clone(&explorer.engine);
     tokio::spawn(async move {
         let stored = store(&engine, upload, (copy.path(), size), report.clone()).await;
-        report.send_replace(stored.unwrap_or_else(|failure| json!({ "failure": failure.to_json() })));
+        report
+            .send_replace(stored.unwrap_or_else(|failure| json!({ "failure": failure.to_json() })));
     });
     let lines = futures::stream::unfold(reports, async |mut reports| {
         tokio::time::sleep(std::time::Duration::from_millis(50)).await;
@@ -49,11 +58,20 @@ async fn store(
     (path, size): (&std::path::Path, u64),
     report: watch::Sender<Value>,
 ) -> std::result::Result<Value, Failure> {
-    let feed = upload.feed.unwrap_or_else(|| without_extensions(&upload.file).to_owned());
+    let feed = upload
+        .feed
+        .unwrap_or_else(|| without_extensions(&upload.file).to_owned());
     let request = IngestRequest {
         source: Source::File(path.to_owned()),
-        landing: Landing { feed, source: upload.file, ..Landing::default() },
-        options: Options { from_network: true, ..Options::default() },
+        landing: Landing {
+            feed,
+            source: upload.file,
+            ..Landing::default()
+        },
+        options: Options {
+            from_network: true,
+            ..Options::default()
+        },
     };
     let progress = move |progress| {
         let share = match progress {

@@ -100,9 +100,9 @@ pub(in crate::kinds) fn draw(options: &Options, rows: &dyn Rows) -> Result<Scene
     let columns = (MARGIN + 8.0, page.width - MARGIN - 8.0);
     let top = page.y + NAME;
     let mut above: Option<(Rect, Placing, usize)> = None;
-let mut order: Vec<_> = timelines(&shown).into_iter().enumerate().collect();
-// In a view, a run that is picked stays under the pointer.
-order.sort_by_key(|(index, _)| options.view.as_ref().map(|_| &runs.traces[*index].name));
+    let mut order: Vec<_> = timelines(&shown).into_iter().enumerate().collect();
+    // In a view, a run that is picked stays under the pointer.
+    order.sort_by_key(|(index, _)| options.view.as_ref().map(|_| &runs.traces[*index].name));
     for (place, (index, timeline)) in order.into_iter().enumerate() {
         let (trace, top) = (&runs.traces[index], top + (height + GAP) * place as f64);
         let plot = Rect::new(columns, (top, top + height));
@@ -112,7 +112,7 @@ order.sort_by_key(|(index, _)| options.view.as_ref().map(|_| &runs.traces[*index
             shown: shown[index],
         };
         placing.axis.run = Some(trace.name.clone());
-page.push(Item::Boxes(vec![plot], GRID.faded(0.3)));
+        page.push(Item::Boxes(vec![plot], GRID.faded(0.3)));
         for Found { name, color, spans } in &found {
             let span = spans[index];
             let Some((left, right)) = placing.pixels(span) else {

@@ -81,20 +81,30 @@ type Lines = [Vec<Vec<Point>>; 2];
 
 impl Painter<'_> {
     /// Gives where each mark is, if the scene will be asked.
-pub fn draw(&self, page: &mut Page, column: &Column, area: Rect) -> Vec<(Rect, Mark)> {
+    pub fn draw(&self, page: &mut Page, column: &Column, area: Rect) -> Vec<(Rect, Mark)> {
         let cascade = Cascade::new(area, column.calls.lanes.len(), self.detail);
         let mut rows = vec![PixelRow::default(); area.height() as usize + 2];
         let headings = self.draw_boxes(page, column, &cascade, &mut rows);
         let (mut fills, mut outlines, mut lines) = (Fills::default(), Vec::new(), Lines::default());
-        let (selected, mut placed) = (self.highlighter.flags(&column.thread, &column.calls), Vec::new());
-for ((depth, mark), is_selected) in column.calls.marks().zip(selected) {
+        let (selected, mut placed) = (
+            self.highlighter.flags(&column.thread, &column.calls),
+            Vec::new(),
+        );
+        for ((depth, mark), is_selected) in column.calls.marks().zip(selected) {
             let (from, to) = calls::pixels(mark);
             let stripe = Rect::new(
                 (cascade.left(depth), cascade.right(depth)),
                 (area.top + from, area.top + to),
             );
-            fills.add(stripe, if is_selected { palette::SELECTED } else { (self.color)(mark) });
-placed.extend(self.options.is_probed().then(|| (stripe, mark.clone())));
+            fills.add(
+                stripe,
+                if is_selected {
+                    palette::SELECTED
+                } else {
+                    (self.color)(mark)
+                },
+            );
+            placed.extend(self.options.is_probed().then(|| (stripe, mark.clone())));
             let is_outline = self.options.outlines && stripe.width().min(stripe.height()) >= 3.0;
             if is_outline && self.collection.has_collected(column.feed, mark) {
                 outlines.push(Rect::new(
@@ -127,7 +137,7 @@ placed.extend(self.options.is_probed().then(|| (stripe, mark.clone())));
             page.push(Item::Lines(lines, Stroke::new(color, 1.0, Pen::Crisp)));
         }
         page.items.extend(headings.into_iter().chain(labels));
-placed
+        placed
     }
 
     fn is_constructor(&self, mark: &Mark) -> usize {

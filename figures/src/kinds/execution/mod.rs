@@ -17,7 +17,6 @@ use tine_calls::{Call, Likeness, Nest, Repeats, Repetition};
 use super::calls::{self, KeyColors};
 use super::{caption, left_out};
 use crate::input::{Columns, Objects};
-use crate::view::{Highlighter, Subject, ThreadId};
 use crate::layout::axis::{GRID_LINE, Side};
 use crate::layout::page::{self, MARGIN, Page};
 use crate::layout::palette::{GRID, INK};
@@ -27,6 +26,7 @@ use crate::options::Detail;
 use crate::reduce::lanes::{Lanes, Mark, Ruler};
 use crate::reduce::threads::{Threads, places};
 use crate::scene::{Anchor, Item, Rect, Text};
+use crate::view::{Highlighter, Subject, ThreadId};
 use crate::{Error, Kind, Options, Rows, Scene};
 
 const KIND: Kind = Kind::Execution;
@@ -44,7 +44,7 @@ const FOLD_LEVELS: usize = 3;
 struct Column {
     label: String,
     feed: u32,
-thread: ThreadId,
+    thread: ThreadId,
     calls: Lanes,
     folds: Folds,
 }
@@ -77,10 +77,12 @@ pub(super) fn draw(options: &Options, rows: &dyn Rows) -> Result<Scene, Error> {
         (y.at(time.offset(start)), y.at(time.offset(end))),
     );
     // In a view, neither the scale nor the collector's column moves the threads as time passes.
-let view = options.view.as_ref();
-let right = page::width(options) - y.margin(&y_caption).max(view.map_or(0.0, |_| STEADY_SCALE));
-let least = view.map_or(0.0, |view| f64::from(view.column_width)).max(LEAST_COLUMN);
-let most = ((right - MARGIN - collection::WIDTH) / least).max(1.0) as usize;
+    let view = options.view.as_ref();
+    let right = page::width(options) - y.margin(&y_caption).max(view.map_or(0.0, |_| STEADY_SCALE));
+    let least = view
+        .map_or(0.0, |view| f64::from(view.column_width))
+        .max(LEAST_COLUMN);
+    let most = ((right - MARGIN - collection::WIDTH) / least).max(1.0) as usize;
     let (shown, mut notes) =
         threads.busiest(|thread| counts.get(thread).copied().unwrap_or(0), most)?;
     let columns = shown
@@ -89,7 +91,7 @@ let most = ((right - MARGIN - collection::WIDTH) / least).max(1.0) as usize;
         .map(|(&thread, label)| Column {
             label,
             feed: threads.all[thread].feed,
-thread: threads.id(thread),
+            thread: threads.id(thread),
             calls: Lanes::default(),
             folds: Folds::new(ruler),
         });
@@ -107,10 +109,13 @@ thread: threads.id(thread),
             break;
         }
     }
-    for (column, view) in columns.iter_mut().filter_map(|column| Some((column, view?))) {
-    column.calls.keep_steady(view, column.thread.clone());
-}
-let collection = match has_phases || threads.instants > 0 {
+    for (column, view) in columns
+        .iter_mut()
+        .filter_map(|column| Some((column, view?)))
+    {
+        column.calls.keep_steady(view, column.thread.clone());
+    }
+    let collection = match has_phases || threads.instants > 0 {
         true => Collection::read(&mut threads, &mut phases, ruler, &columns)?,
         false => Collection::default(),
     };
@@ -158,17 +163,17 @@ let collection = match has_phases || threads.instants > 0 {
         color: &|mark| colors.of(key(mark)),
         detail: options.detail.or(fitting.max()).unwrap_or(Detail::Labels),
         least_with_tip: calls::least_with_tip(marks(), options),
-highlighter: Highlighter::new(options, texts),
+        highlighter: Highlighter::new(options, texts),
     };
     let x = |index: usize| plot.left + (plot.width() * index as f64 / columns.len() as f64).round();
     let mut placed = Vec::new();
-for (index, column) in columns.iter().enumerate() {
-    let area = plot.columns(x(index), x(index + 1));
-    let header = draw_header(&mut page, area, &column.label);
-    page.push(Item::target(header, Subject::Thread(column.thread.clone())));
-    placed.push(painter.draw(&mut page, column, area));
-}
-plot.left = MARGIN;
+    for (index, column) in columns.iter().enumerate() {
+        let area = plot.columns(x(index), x(index + 1));
+        let header = draw_header(&mut page, area, &column.label);
+        page.push(Item::target(header, Subject::Thread(column.thread.clone())));
+        placed.push(painter.draw(&mut page, column, area));
+    }
+    plot.left = MARGIN;
     (time.downward_axis(plot.top, plot.bottom)).draw_vertical(
         &mut page,
         plot,
@@ -177,7 +182,12 @@ plot.left = MARGIN;
         INK,
     );
     page.y = plot.bottom + 8.0;
-page.items.extend(calls::for_explorer(threads, &shown, placed, (time, options)));
+    page.items.extend(calls::for_explorer(
+        threads,
+        &shown,
+        placed,
+        (time, options),
+    ));
     Ok(page.finish())
 }
 
@@ -214,7 +224,7 @@ fn draw_header(page: &mut Page, column: Rect, label: &str) -> Rect {
         (column.left + 0.5, column.bottom),
         GRID_LINE,
     ));
-area
+    area
 }
 
 /// A view may fold only the loops inside some calls.
@@ -258,9 +268,10 @@ impl Drawing<'_> {
             for mut found in repeats.found.drain(..) {
                 // Callers outside the box were not searched, so the call carries its depth.
                 found.depth = found.first.id as usize;
-                if let Some(place) =
-                    place.filter(|&place| columns[place].folds.has_room_for(&found) && is_to_fold(options, &columns[place], &found))
-                {
+                if let Some(place) = place.filter(|&place| {
+                    columns[place].folds.has_room_for(&found)
+                        && is_to_fold(options, &columns[place], &found)
+                }) {
                     loops[place].push(found);
                 }
             }
@@ -299,7 +310,8 @@ impl Drawing<'_> {
                         .calls
                         .add(depth, MOST_LANES, row.call, placed.span, |mark| {
                             (mark.class, mark.color_key) = (classes[row.row], keys[row.row]);
-                            (mark.whole, mark.object) = (row.whole, objects.get(row.row).map(Box::from));
+                            (mark.whole, mark.object) =
+                                (row.whole, objects.get(row.row).map(Box::from));
                         });
                     if fold_level == Some(placed.level) && depth < MOST_LANES {
                         // No loop runs from one box into the next.

@@ -324,8 +324,8 @@ pub(super) fn draw(options: &Options, rows: &dyn Rows) -> Result<Scene, Error> {
                 area,
                 format!("{name}\n{}, {}{change}", amount(weight), share(weight)),
             ));
-let name = name.to_owned();
-above.extend((row > 0).then(|| Item::target(area, Subject::Method { name })));
+            let name = name.to_owned();
+            above.extend((row > 0).then(|| Item::target(area, Subject::Method { name })));
         }
     }
     page.items.extend(fills.into_items().chain(above));

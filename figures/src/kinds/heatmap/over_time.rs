@@ -106,7 +106,7 @@ impl TimeColumns {
 /// One name's row.
 #[derive(Clone)]
 struct Lane {
-window: Window,
+    window: Window,
     samples: Grid<Extremes, Binary>,
     busy: Busy,
     has_values: bool,
@@ -114,10 +114,11 @@ window: Window,
 
 impl Summary for Lane {
     fn add(&mut self, run: Run, tally: &Tally) {
-        self.window.cut(run, tally, |run, tally| match self.has_values {
-            true => self.samples.add_samples(run, false),
-            false => self.busy.add(run, tally),
-        });
+        self.window
+            .cut(run, tally, |run, tally| match self.has_values {
+                true => self.samples.add_samples(run, false),
+                false => self.busy.add(run, tally),
+            });
     }
 
     fn merge(&mut self, later: Self) {
@@ -171,7 +172,7 @@ impl Lane {
 /// The values' counts in each stretch of time.
 #[derive(Clone)]
 struct Distribution {
-window: Window,
+    window: Window,
     columns: Grid<Option<Counts>, Binary>,
     empty: Counts,
 }
@@ -188,17 +189,18 @@ impl Cell for Option<Counts> {
 
 impl Summary for Distribution {
     fn add(&mut self, run: Run, tally: &Tally) {
-self.window.cut(run, tally, |run, _| {
-        self.columns
-            .for_each_stretch(run.ts.unwrap_or(&[]), |counts, rows| {
-                let run = Run {
-                    ts: None,
-                    ..run.slice(rows)
-                };
-                counts
-                    .get_or_insert_with(|| self.empty.clone())
-                    .add(run, &Tally::of(run));
-            }); });
+        self.window.cut(run, tally, |run, _| {
+            self.columns
+                .for_each_stretch(run.ts.unwrap_or(&[]), |counts, rows| {
+                    let run = Run {
+                        ts: None,
+                        ..run.slice(rows)
+                    };
+                    counts
+                        .get_or_insert_with(|| self.empty.clone())
+                        .add(run, &Tally::of(run));
+                });
+        });
     }
 
     fn merge(&mut self, later: Self) {
@@ -209,22 +211,26 @@ self.window.cut(run, tally, |run, _| {
 impl Figure<'_> {
     fn time_columns(&self, tally: &Tally) -> TimeColumns {
         let options = self.reduction.options;
-let mut grid = Grid::<u64, Binary>::new(self.capacity.min(20 + 2 * tally.rows as usize));
-*grid.cell(tally.start) += 1;
-*grid.cell(tally.end) += 1;
-TimeColumns {
-    timeline: Timeline::shown(options, tally.start, tally.end, self.is_timestamp),
+        let mut grid = Grid::<u64, Binary>::new(self.capacity.min(20 + 2 * tally.rows as usize));
+        *grid.cell(tally.start) += 1;
+        *grid.cell(tally.end) += 1;
+        TimeColumns {
+            timeline: Timeline::shown(options, tally.start, tally.end, self.is_timestamp),
             level: grid.level(),
         }
     }
 
     /// The tally, reaching from the first moment shown to the last.
-fn shown(&self, tally: Tally) -> Tally {
-    let options = self.reduction.options;
-    Tally { start: options.start_ts.unwrap_or(tally.start), end: options.end_ts.unwrap_or(tally.end), ..tally }
-}
+    fn shown(&self, tally: Tally) -> Tally {
+        let options = self.reduction.options;
+        Tally {
+            start: options.start_ts.unwrap_or(tally.start),
+            end: options.end_ts.unwrap_or(tally.end),
+            ..tally
+        }
+    }
 
-fn unit(&self, column: usize) -> Unit {
+    fn unit(&self, column: usize) -> Unit {
         Unit::new(
             self.reduction.options.unit.as_deref(),
             self.columns.is_duration(column),
@@ -234,7 +240,8 @@ fn unit(&self, column: usize) -> Unit {
     fn by_name(&self) -> Result<Scene, Error> {
         let Reduction { options, roles, .. } = self.reduction;
         let (samples, busy) = (Grid::new(self.capacity), Busy::new(self.capacity));
-        let empty = Lane { window: Window::new(options),
+        let empty = Lane {
+            window: Window::new(options),
             samples,
             busy,
             has_values: roles.value.is_some(),
@@ -313,7 +320,8 @@ fn unit(&self, column: usize) -> Unit {
             ..self.reduction
         };
         let mut all = Counts::new(BINS, options.log_y);
-        let empty = Distribution { window: Window::new(options),
+        let empty = Distribution {
+            window: Window::new(options),
             columns: Grid::new(self.capacity),
             empty: all.clone(),
         };
@@ -372,7 +380,10 @@ fn unit(&self, column: usize) -> Unit {
             top,
             bottom,
         );
-        let plot = Rect::new(options.time_columns((y.margin(&y_caption), bar.grid_right(&page))), (top, bottom));
+        let plot = Rect::new(
+            options.time_columns((y.margin(&y_caption), bar.grid_right(&page))),
+            (top, bottom),
+        );
         let x = time.timeline.axis(plot);
         y.draw_level_grid(&mut page, plot);
         let mut colored = Vec::new();

@@ -77,11 +77,11 @@ impl Look {
                 );
             }
         }
-        }
+    }
 
-pub fn describe_shares(&self, row: &Row, area: Rect, tips: &mut Vec<Item>) {
-let x = |index: usize| edge(area, index);
-for (index, buckets) in row.buckets.chunks(BUCKETS_PER_TIP).enumerate() {
+    pub fn describe_shares(&self, row: &Row, area: Rect, tips: &mut Vec<Item>) {
+        let x = |index: usize| edge(area, index);
+        for (index, buckets) in row.buckets.chunks(BUCKETS_PER_TIP).enumerate() {
             let mut times = Times::default();
             buckets.iter().for_each(|bucket| add(&mut times, bucket));
             let area = area.columns(x(index * BUCKETS_PER_TIP), x((index + 1) * BUCKETS_PER_TIP));
@@ -116,12 +116,17 @@ impl Probe for Bars {
         let (area, on, row) = self.rows.iter().find(|row| row.0.distance((x, y)) <= 1.5)?;
         let index = (((x - area.left) / BUCKET) as usize).min(row.buckets.len() - 1);
         let (times, left) = (&row.buckets[index], area.left + index as f64 * BUCKET);
-        let stack = self.look.stack(times, BUCKET.max(times.iter().sum()), area.height());
+        let stack = self
+            .look
+            .stack(times, BUCKET.max(times.iter().sum()), area.height());
         let mut parts = self.look.parts(times).zip(stack);
         let under = parts.find(|(_, (_, _, top))| area.bottom - y <= top + 1.5);
         let ts = |x: f64| {
             let share = (x - area.left) / area.width();
-            Exact((self.time.0).saturating_add((share * self.time.1.abs_diff(self.time.0) as f64) as i64))
+            Exact(
+                (self.time.0)
+                    .saturating_add((share * self.time.1.abs_diff(self.time.0) as f64) as i64),
+            )
         };
         Some(Hit {
             tip: self.look.describe(&row.label, times, |_| String::new()),

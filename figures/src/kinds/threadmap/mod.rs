@@ -11,7 +11,6 @@ use states::{SLOTS, Times, add, check_state, slot, time_in};
 use tine_calls::Texts;
 
 use super::calls::Fills;
-use crate::view::Subject;
 use super::{caption, left_out};
 use crate::input::{Columns, Fields};
 use crate::layout::axis;
@@ -23,6 +22,7 @@ use crate::layout::units;
 use crate::reduce::lanes::Ruler;
 use crate::reduce::threads::{Threads, places};
 use crate::scene::{Anchor, Item, Rect, Text};
+use crate::view::Subject;
 use crate::{Error, Kind, Options, Rows, Scene};
 
 const KIND: Kind = Kind::Threadmap;
@@ -109,10 +109,15 @@ pub(super) fn draw(options: &Options, rows: &dyn Rows) -> Result<Scene, Error> {
         state => threads.sort(&mut shown, by_time_in(state)),
     }
     let scroll = options.view.as_ref().map(|view| {
-    view.steady.add_threads(shown.iter().filter(|&&it| it >= threads.known).map(|&it| threads.id(it)));
-    view.scroll(&mut shown, most)
-});
-let mut labels = threads.labels(&shown);
+        view.steady.add_threads(
+            shown
+                .iter()
+                .filter(|&&it| it >= threads.known)
+                .map(|&it| threads.id(it)),
+        );
+        view.scroll(&mut shown, most)
+    });
+    let mut labels = threads.labels(&shown);
     labels.extend(
         (!others.is_empty()).then(|| format!("other ({})", units::count(others.len() as u64))),
     );
@@ -122,10 +127,16 @@ let mut labels = threads.labels(&shown);
     let width = page::width(options);
     let label_room = text::widest(&labels, SMALL).min(width / 5.0);
     let bar_end = width - MARGIN - 44.0;
-let columns = options.time_columns((axis::margin(label_room, ""), bar_end - (width / 9.0).round() - 14.0));
-let (plot, label_room) = (Rect::new(columns, (0.0, 0.0)), columns.0 - axis::margin(0.0, ""));
-let bar = ((plot.right + 14.0).min(bar_end), bar_end);
-let time = Timeline::shown(options, start, end, threads.is_timestamp);
+    let columns = options.time_columns((
+        axis::margin(label_room, ""),
+        bar_end - (width / 9.0).round() - 14.0,
+    ));
+    let (plot, label_room) = (
+        Rect::new(columns, (0.0, 0.0)),
+        columns.0 - axis::margin(0.0, ""),
+    );
+    let bar = ((plot.right + 14.0).min(bar_end), bar_end);
+    let time = Timeline::shown(options, start, end, threads.is_timestamp);
     let x = time.axis(plot);
     let ruler = Ruler::new(
         (start, end),
@@ -195,22 +206,38 @@ let time = Timeline::shown(options, start, end, threads.is_timestamp);
         page.push(Text::new((MARGIN, middle), Anchor::Start, label).sized(SMALL));
         page.push(Item::Boxes(vec![area], GRID.faded(0.45)));
         look.draw_shares(&line, area, &mut fills);
-look.draw_summary(&line, area.columns(bar.0, bar.1), &mut fills, &mut tips);
-let share = time_in(&line.totals, featured) / line.totals.iter().sum::<f64>();
-let percent = (!share.is_nan()).then(|| format!("{:.1}%", 100.0 * share));
-page.push(Text::new((width - MARGIN, middle), Anchor::End, percent.unwrap_or_default()).sized(SMALL));
-if options.is_probed() {
-    let (heading, id) = (area.columns(MARGIN - 3.0, area.left - 3.0), threads.id(shown[index]));
-    tips.extend([Item::tip(heading, line.label.clone()), Item::target(heading, Subject::Thread(id.clone()))]);
-    drawn.push((area, id, line));
-} else {
-    look.describe_shares(&line, area, &mut tips);
-}
-}
-page.items.extend(scroll.map(Item::Scroll));
-page.push(Item::Probe(Arc::new(Bars { look, time: (start, end), rows: drawn })));
+        look.draw_summary(&line, area.columns(bar.0, bar.1), &mut fills, &mut tips);
+        let share = time_in(&line.totals, featured) / line.totals.iter().sum::<f64>();
+        let percent = (!share.is_nan()).then(|| format!("{:.1}%", 100.0 * share));
+        page.push(
+            Text::new(
+                (width - MARGIN, middle),
+                Anchor::End,
+                percent.unwrap_or_default(),
+            )
+            .sized(SMALL),
+        );
+        if options.is_probed() {
+            let (heading, id) = (
+                area.columns(MARGIN - 3.0, area.left - 3.0),
+                threads.id(shown[index]),
+            );
+            tips.extend([
+                Item::tip(heading, line.label.clone()),
+                Item::target(heading, Subject::Thread(id.clone())),
+            ]);
+            drawn.push((area, id, line));
+        } else {
+            look.describe_shares(&line, area, &mut tips);
+        }
+    }
+    page.items.extend(scroll.map(Item::Scroll));
+    page.push(Item::Probe(Arc::new(Bars {
+        look,
+        time: (start, end),
+        rows: drawn,
+    })));
     page.items.extend(fills.into_items().chain(tips));
     x.draw_horizontal(&mut page, plot, &caption(&options.x_label, &time.caption()));
     Ok(page.finish())
 }
-

@@ -52,4 +52,3 @@ pub(super) fn add(total: &mut Times, more: &Times) {
         .zip(more)
         .for_each(|(total, more)| *total += more);
 }
-

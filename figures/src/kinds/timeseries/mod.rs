@@ -53,7 +53,7 @@ impl Role {
 
 #[derive(Clone)]
 struct Stream {
-window: Window,
+    window: Window,
     samples: Grid<Extremes, Binary>,
     spans: Busy,
     marks: Busy,
@@ -67,8 +67,18 @@ window: Window,
 impl Stream {
     /// Carries the curve to the ends of the window, from the samples beyond them.
     fn reach_ends(&mut self, style: Style) {
-        let Window { start, end, before, after } = self.window;
-        let cells = || self.samples.cells().map(|(_, cell)| cell).filter(|cell| cell.count > 0);
+        let Window {
+            start,
+            end,
+            before,
+            after,
+        } = self.window;
+        let cells = || {
+            self.samples
+                .cells()
+                .map(|(_, cell)| cell)
+                .filter(|cell| cell.count > 0)
+        };
         let first = cells().next().map(|cell| cell.first).or(after);
         let last = cells().last().map(|cell| cell.last).or(before);
         let between = |ts: i64, from: Sample, to: Option<Sample>| match to {
@@ -78,10 +88,24 @@ impl Stream {
             }
             _ => from.value,
         };
-        let at_start = before.filter(|_| first.is_some()).map(|from| (start, i64::MIN, between(start, from, first)));
-        let at_end = last.filter(|_| after.is_some()).map(|from| (end, i64::MAX, between(end, from, after)));
-        for (ts, seq, value) in at_start.into_iter().chain(at_end).filter(|_| style != Style::Points) {
-            let run = Run { len: 1, ts: Some(&[ts]), dur: None, value: Some(&[value]), seq: Some(&[seq]) };
+        let at_start = before
+            .filter(|_| first.is_some())
+            .map(|from| (start, i64::MIN, between(start, from, first)));
+        let at_end = last
+            .filter(|_| after.is_some())
+            .map(|from| (end, i64::MAX, between(end, from, after)));
+        for (ts, seq, value) in at_start
+            .into_iter()
+            .chain(at_end)
+            .filter(|_| style != Style::Points)
+        {
+            let run = Run {
+                len: 1,
+                ts: Some(&[ts]),
+                dur: None,
+                value: Some(&[value]),
+                seq: Some(&[seq]),
+            };
             self.samples.add_samples(run, self.log_y);
         }
     }
@@ -112,8 +136,7 @@ impl Stream {
             }
         }
     }
-
-    }
+}
 
 impl Summary for Stream {
     fn add(&mut self, run: Run, tally: &Tally) {
@@ -190,9 +213,15 @@ pub(super) fn draw(options: &Options, rows: &dyn Rows) -> Result<Scene, Error> {
         .ts
         .ok_or_else(|| columns.missing("ts", "SELECT start AS ts, value, name"))?;
     check_options(options, against_time)?;
-    let style = options.style.unwrap_or(if against_time { Style::Steps } else { Style::Lines });
-let mut streams = reduce(options, rows, roles)?;
-streams.iter_mut().for_each(|stream| stream.summary.reach_ends(style));
+    let style = options.style.unwrap_or(if against_time {
+        Style::Steps
+    } else {
+        Style::Lines
+    });
+    let mut streams = reduce(options, rows, roles)?;
+    streams
+        .iter_mut()
+        .for_each(|stream| stream.summary.reach_ends(style));
     let tally = Tally::total(streams.iter().map(|stream| &stream.tally));
     let off_x: u64 = streams.iter().map(|stream| stream.summary.off_axis).sum();
     let off_axis = off_log_axis(off_x + if options.log_y { tally.not_positive } else { 0 });
@@ -256,9 +285,21 @@ streams.iter_mut().for_each(|stream| stream.summary.reach_ends(style));
         .map(Panel::right_margin)
         .fold(MARGIN + 8.0, f64::max);
     let wanted = (left, (page.width - right).max(left + 40.0));
-let columns_of_plot = Rect::new(if against_time { options.time_columns(wanted) } else { wanted }, (0.0, 0.0));
+    let columns_of_plot = Rect::new(
+        if against_time {
+            options.time_columns(wanted)
+        } else {
+            wanted
+        },
+        (0.0, 0.0),
+    );
 
-let timeline = Timeline::shown(options, tally.start, tally.end, columns.is_timestamp(x_column));
+    let timeline = Timeline::shown(
+        options,
+        tally.start,
+        tally.end,
+        columns.is_timestamp(x_column),
+    );
     let timeline = against_time.then_some(timeline);
     let (axis, x_caption) = match timeline {
         Some(timeline) => (timeline.axis(columns_of_plot), timeline.caption()),
@@ -319,9 +360,12 @@ fn check_options(options: &Options, against_time: bool) -> Result<(), Error> {
         ));
     }
     if !against_time && options.start_ts.or(options.end_ts).is_some() {
-    return Err(Error::invalid("start_ts and end_ts need a time axis", "select the rows of that time with WHERE"));
-}
-placeable("reference", options.reference, options.log_y)?;
+        return Err(Error::invalid(
+            "start_ts and end_ts need a time axis",
+            "select the rows of that time with WHERE",
+        ));
+    }
+    placeable("reference", options.reference, options.log_y)?;
     let low = placeable("y_min", options.y_min, options.log_y)?;
     match low.zip(placeable("y_max", options.y_max, options.log_y)?) {
         Some((low, high)) if low >= high => Err(Error::invalid(
@@ -336,7 +380,7 @@ fn reduce(options: &Options, rows: &dyn Rows, roles: Roles) -> Result<Vec<Series
     // A grid is at least half full, which leaves two cells or more to a pixel.
     let capacity = 4 * page::width(options) as usize;
     let empty = Stream {
-window: Window::new(options),
+        window: Window::new(options),
         samples: Grid::new(capacity),
         spans: Busy::new(capacity),
         marks: Busy::new(capacity),

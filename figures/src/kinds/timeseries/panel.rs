@@ -109,8 +109,8 @@ impl<'a> Curves<'a> {
         let own_unit = Some(own_unit.as_str()).filter(|unit| !unit.is_empty());
         let unit = Unit::new(own_unit.or(unit.as_deref()), look.value.1);
         let axis = (&*members[0].0.key.panel, side == Side::Left);
-(low, high) = options.steady_range(axis, (low, high));
-for value in [reference, limits.0, limits.1].into_iter().flatten() {
+        (low, high) = options.steady_range(axis, (low, high));
+        for value in [reference, limits.0, limits.1].into_iter().flatten() {
             (low, high) = (low.min(value), high.max(value));
         }
         if options.log_y {
@@ -302,8 +302,8 @@ impl<'a> Panel<'a> {
 
     fn lane_label(&self, band: &Band) -> String {
         let (options, margin) = (self.look.options, axis::margin(0.0, ""));
-let (left, _) = options.time_columns((page::width(options) / 4.0 + margin, 0.0));
-text::fit(band.label, SMALL, left - margin)
+        let (left, _) = options.time_columns((page::width(options) / 4.0 + margin, 0.0));
+        text::fit(band.label, SMALL, left - margin)
     }
 
     pub fn left_margin(&self) -> f64 {

@@ -1,0 +1,45 @@
+//! `tine completions` and `tine man`, which are made from the same definitions as `--help`.
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use clap::{Command, CommandFactory};
+use clap_complete::Shell;
+use clap_mangen::Man;
+
+use crate::Cli;
+use crate::failure::Result;
+
+#[derive(clap::Args)]
+#[command(after_help = "For bash, put this in ~/.bashrc:  source <(tine completions bash)")]
+pub struct Completions {
+    shell: Shell,
+}
+
+impl Completions {
+    pub fn run(self) -> Result<()> {
+        let mut script = Vec::new();
+        clap_complete::generate(self.shell, &mut Cli::command(), "tine", &mut script);
+        Ok(std::io::stdout().write_all(&script)?)
+    }
+}
+
+#[derive(clap::Args)]
+#[command(after_help = "To read it:  tine man | man -l -")]
+pub struct ManualPage {
+    /// Write a page for each command into this folder, such as ~/.local/share/man/man1
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+}
+
+impl ManualPage {
+    pub fn run(self) -> Result<()> {
+        let command: Command = Cli::command();
+        Ok(match self.out {
+            Some(folder) => std::fs::create_dir_all(&folder)
+                .and_then(|()| clap_mangen::generate_to(command, &folder))
+                .map_err(|error| tine_engine::Error::from(error).about(folder.display()))?,
+            None => Man::new(command).render(&mut std::io::stdout())?,
+        })
+    }
+}

@@ -1,0 +1,96 @@
+// A stream is a query with a shape, which decides the filters and figures that apply to it.
+
+import { signal } from "@preact/signals";
+import { identifier, text, union } from "../quote";
+import type { Feed, Relation, Table } from "../state/feeds";
+import type { Wanted } from "../state/panels";
+import type { Kind } from "../state/workspace";
+
+export type Shape = "calls" | "intervals" | "samples" | "events" | "states" | "stacks" | "rows";
+
+export interface Stream {
+  label: string;
+  shape: Shape;
+  sql: string;
+  /** Those of `feed`, `feedlet` and `name` that it has. */
+  keys: string[];
+  /** What its first figure draws, where that is more than the stream. */
+  drawn?: string;
+}
+
+/** What filters have made. A view keeps one for good. */
+export const derived = signal<Stream[]>([]);
+export const DRAG_TYPE = "application/x-tine-stream";
+
+const KEYS = ["feed", "feedlet", "name"];
+/** Past this, a figure keeps to the plain table, which the server draws from its summaries. */
+const SMALL_ROWS = 100_000;
+
+const BASE: [Table, Shape, string][] = [
+  ["states", "states", "thread states"],
+  ["intervals", "calls", "calls"],
+  ["samples", "samples", "counters"],
+  ["stacks", "stacks", "stacks"],
+  ["events", "events", "events"],
+];
+
+export const FIGURES: Record<Shape, Kind[]> = {
+  calls: ["timeline", "execution", "flamegraph", "histogram", "heatmap", "pie", "table"],
+  intervals: ["timeseries", "histogram", "oscilloscope", "heatmap", "pie", "timeline", "table"],
+  samples: ["timeseries", "histogram", "heatmap", "table"],
+  events: ["timeseries", "heatmap", "oscilloscope", "pie", "table"],
+  states: ["threadmap", "table"],
+  stacks: ["flamegraph", "table"],
+  rows: ["table", "histogram", "pie"],
+};
+
+export function figureOf(streams: Stream[], kind: Kind): Wanted {
+  const sqlOf = (stream: Stream) => (kind === FIGURES[stream.shape][0] && stream.drawn) || stream.sql;
+  return { title: streams.map((stream) => stream.label).join(" + "), kind, sql: union(streams.map(sqlOf)) };
+}
+
+export const defaultFigure = (stream: Stream): Wanted => figureOf([stream], FIGURES[stream.shape][0] ?? "table");
+
+const rowsOf = (feed: Feed, table: Table): string => `SELECT * FROM ${table} WHERE feed = ${text(feed.name)}`;
+
+/** One for each table in which the feed has rows. */
+export function streamsOfFeed(feed: Feed): Stream[] {
+  const isSmall = (table: Table) => !feed.live && (feed.rows[table] ?? Infinity) < SMALL_ROWS;
+  return BASE.filter(([table]) => feed.rows[table]).map(([table, shape, label]) => {
+    const stream = { label: `${feed.name}: ${label}`, shape, sql: rowsOf(feed, table), keys: KEYS };
+    if (!isSmall(table)) return stream;
+    if (table === "states") return { ...stream, drawn: `SELECT * FROM thread_states(${text(feed.name)})` };
+    const parts = (["intervals", "events", "flows"] as const).filter(isSmall).map((part) => rowsOf(feed, part));
+    return table === "intervals" ? { ...stream, drawn: parts.join("\nUNION ALL BY NAME ") } : stream;
+  });
+}
+
+export function streamsOfFeedlet(feed: Feed, feedlet: number, name: string, tables: Table[]): Stream[] {
+  return BASE.filter(([table]) => tables.includes(table)).map(([table, shape, label]) => ({
+    label: `${name}: ${label}`,
+    shape,
+    sql: `${rowsOf(feed, table)} AND feedlet = ${feedlet}`,
+    keys: KEYS,
+  }));
+}
+
+export function namedStream(feed: Feed, table: "intervals" | "samples" | "events", name: string): Stream {
+  return { label: name, shape: table, sql: `${rowsOf(feed, table)} AND name = ${text(name)}`, keys: KEYS };
+}
+
+export function streamOf(label: string, sql: string, columns: string[]): Stream {
+  const has = (...names: string[]) => names.every((name) => columns.includes(name));
+  const shapes: [Shape, boolean][] = [
+    ["stacks", has("frames")],
+    ["states", has("ts", "dur", "state")],
+    ["calls", has("ts", "dur", "name", "feedlet", "id")],
+    ["samples", has("ts", "value")],
+    ["intervals", has("ts", "dur")],
+    ["events", has("ts")],
+  ];
+  return { label, sql, shape: shapes.find(([, fits]) => fits)?.[0] ?? "rows", keys: KEYS.filter((key) => has(key)) };
+}
+
+export function streamOfRelation({ name, columns }: Relation): Stream {
+  return streamOf(name, `SELECT * FROM ${identifier(name)}`, columns);
+}
