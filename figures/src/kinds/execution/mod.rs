@@ -313,7 +313,7 @@ impl Drawing<'_> {
                             (mark.whole, mark.object) =
                                 (row.whole, objects.get(row.row).map(Box::from));
                         });
-                    if fold_level == Some(placed.level) && depth < MOST_LANES {
+                    if fold_level == Some(placed.level) {
                         // No loop runs from one box into the next.
                         if std::mem::replace(&mut box_ts, placed.box_ts) != placed.box_ts {
                             repeats.end_thread(texts);
