@@ -2,25 +2,37 @@
 //! `SLT=snip` runs just the files whose paths contain `snip`.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use futures::TryStreamExt;
 use sqllogictest::{AsyncDB, DBOutput, DefaultColumnType, Runner};
+use tine_engine::distributed::ClusterOptions;
 use tine_engine::output::Cells;
 use tine_engine::{Access, Config, Engine, Error, Outcome, Session, parse};
 
 use crate::support::{Tine, files_in, in_checkout};
 
-pub struct Database(Session);
+pub struct Database(pub Session);
+
+fn engine(store: &str) -> Arc<Engine> {
+    let config = Config {
+        store: Some(store.to_owned()),
+        memory: None,
+        long_lived: true,
+    };
+    Engine::open(config).unwrap()
+}
 
 impl Database {
     pub fn open(tine: &Tine) -> Self {
-        let store = Some(tine.path("tine-store").display().to_string());
-        let engine = Engine::open(Config {
-            store,
-            memory: None,
-            long_lived: true,
-        });
-        Self(engine.unwrap().session(Access::Local))
+        Self(engine(&tine.path("tine-store").to_string_lossy()).session(Access::Local))
+    }
+
+    pub async fn on_workers(store: &str, cluster: ClusterOptions) -> Self {
+        let engine = engine(store);
+        let absent = engine.use_workers(cluster).await.unwrap();
+        assert!(absent.is_empty(), "{absent:?}");
+        Self(engine.session(Access::Local))
     }
 
     /// The rows of the last statement, or `None` if it gives none.
@@ -84,10 +96,10 @@ pub fn in_runtime(test: impl AsyncFnOnce() + Send + 'static) {
     }
 }
 
-async fn failures_in(file: &Path) -> Vec<String> {
+async fn failures_in(file: &Path, open: impl AsyncFn(&Tine) -> Database) -> Vec<String> {
     let tine = Tine::with_feeds();
     tine.ingest_named_in(&std::fs::read_to_string(file).unwrap());
-    let mut runner = Runner::new(|| async { Ok(Database::open(&tine)) });
+    let mut runner = Runner::new(|| async { Ok(open(&tine).await) });
     let mut failures = Vec::new();
     for record in sqllogictest::parse_file(file).unwrap() {
         failures.extend(
@@ -101,17 +113,19 @@ async fn failures_in(file: &Path) -> Vec<String> {
     failures
 }
 
+pub async fn run_suite(open: impl AsyncFn(&Tine) -> Database) {
+    let wanted = std::env::var("SLT").unwrap_or_default();
+    let mut files = files_in(&in_checkout("tests/slt"));
+    files.retain(|file| file.to_string_lossy().contains(&wanted));
+    assert!(!files.is_empty());
+    let mut failures = Vec::new();
+    for file in files {
+        failures.extend(failures_in(&file, &open).await);
+    }
+    assert!(failures.is_empty(), "{}", failures.join("\n"));
+}
+
 #[test]
 fn sql_logic() {
-    in_runtime(async || {
-        let wanted = std::env::var("SLT").unwrap_or_default();
-        let mut files = files_in(&in_checkout("tests/slt"));
-        files.retain(|file| file.to_string_lossy().contains(&wanted));
-        assert!(!files.is_empty());
-        let mut failures = Vec::new();
-        for file in files {
-            failures.extend(failures_in(&file).await);
-        }
-        assert!(failures.is_empty(), "{}", failures.join("\n"));
-    });
+    in_runtime(async || run_suite(async |tine| Database::open(tine)).await);
 }

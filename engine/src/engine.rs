@@ -20,6 +20,7 @@ use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 use tine_store::Store;
 
 use crate::catalog::{DATABASE, SCHEMA};
+use crate::distributed::{self, Cluster};
 use crate::empty_subquery::EmptySubqueryIsNull;
 use crate::figure::FigurePlanner;
 use crate::numbers::{self, CheckConstantArithmetic, MatchOperands, PostgresTypes};
@@ -61,6 +62,7 @@ pub struct Engine {
     runtime: Arc<RuntimeEnv>,
     /// Built on first use, since `ingest` needs none of it.
     template: Arc<OnceLock<SessionState>>,
+    pub(crate) cluster: Arc<OnceLock<Arc<Cluster>>>,
 }
 
 impl Engine {
@@ -93,6 +95,7 @@ impl Engine {
             threads: std::thread::available_parallelism().map_or(1, usize::from),
             runtime: runtime.build_arc()?,
             template: Arc::default(),
+            cluster: Arc::default(),
             packs: Arc::default(),
         }))
     }
@@ -104,16 +107,17 @@ impl Engine {
             packs: Arc::clone(&self.packs),
             runtime: Arc::clone(&self.runtime),
             template: Arc::clone(&self.template),
+            cluster: Arc::clone(&self.cluster),
             ..*self
         }))
     }
 
     pub fn session(self: &Arc<Self>, access: Access) -> Session {
-        Session::new(
-            Arc::clone(self),
-            self.template.get_or_init(|| self.session_template()),
-            access,
-        )
+        Session::new(Arc::clone(self), self.template(), access)
+    }
+
+    pub(crate) fn template(&self) -> &SessionState {
+        self.template.get_or_init(|| self.session_template())
     }
 
     /// For a process that exits without dropping the engine. Any other store is left alone.
@@ -141,6 +145,8 @@ impl Engine {
         options.execution.sort_spill_reservation_bytes =
             (self.memory / 16 / self.threads).min(10 << 20);
         options.explain.physical_plan_only = true;
+        // It fails on `args ->> 'key'` over a `UNION ALL BY NAME`.
+        options.optimizer.enable_leaf_expression_pushdown = false;
         // Our scan takes its filters before it is planned.
         options.optimizer.enable_join_dynamic_filter_pushdown = false;
         options.optimizer.enable_topk_dynamic_filter_pushdown = false;
@@ -156,6 +162,7 @@ impl Engine {
         physical.insert(0, Arc::new(AggregateOnCodes));
         physical.insert(0, Arc::new(SkipBlocksBelowTop));
         physical.push(Arc::new(CountWindowMemory));
+        distributed::install(&mut physical, options, &self.cluster);
 
         let mut builder = SessionStateBuilder::new()
             .with_config(config)

@@ -23,7 +23,7 @@ use futures::StreamExt;
 /// For each window function and row: its result, and that again while the parts are joined.
 const RESULT_BYTES: usize = 32;
 
-/// Must be the last rule, since the others do not look through the node that it adds.
+/// Must follow DataFusion's rules, since they do not look through the node that it adds.
 #[derive(Debug)]
 pub(crate) struct CountWindowMemory;
 
@@ -56,9 +56,9 @@ impl PhysicalOptimizerRule for CountWindowMemory {
 }
 
 #[derive(Debug)]
-struct HeldRowsExec {
-    input: Arc<dyn ExecutionPlan>,
-    functions: usize,
+pub(crate) struct HeldRowsExec {
+    pub input: Arc<dyn ExecutionPlan>,
+    pub functions: usize,
 }
 
 impl DisplayAs for HeldRowsExec {

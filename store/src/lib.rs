@@ -24,7 +24,10 @@ mod staging;
 mod tables;
 mod writer;
 
+use std::collections::VecDeque;
 use std::sync::Arc;
+
+use parking_lot::Mutex;
 
 pub use catalog::{Change, Function, Snapshot, View};
 pub use check::{Checked, Owner};
@@ -53,6 +56,8 @@ pub struct Store {
     log: Arc<Log>,
     caches: Arc<Caches>,
     staging: Option<Staging>,
+    /// The last few that [`Self::beside`] opened.
+    others: Mutex<VecDeque<Arc<Self>>>,
 }
 
 impl Store {
@@ -78,6 +83,30 @@ impl Store {
         Self::over(Objects::over(backend, "simulated"), shape, 0)
     }
 
+    /// Where it is, for a process in any working folder.
+    pub fn address(&self) -> &str {
+        &self.objects.address
+    }
+
+    /// The store at another address, with the same caches.
+    pub fn beside(&self, address: &str) -> Result<Arc<Self>> {
+        let mut others = self.others.lock();
+        if let Some(open) = others.iter().find(|other| other.address() == address) {
+            return Ok(Arc::clone(open));
+        }
+        let other = Arc::new(Self {
+            caches: Arc::clone(&self.caches),
+            ..Self::open(address, 0)?
+        });
+        others.push_front(Arc::clone(&other));
+        others.truncate(4);
+        Ok(other)
+    }
+
+    pub fn is_temporary(&self) -> bool {
+        self.objects.is_temporary()
+    }
+
     /// Whether each read takes a round trip, so that many should be under way at once.
     pub fn is_remote(&self) -> bool {
         self.objects.is_remote()
@@ -94,6 +123,7 @@ impl Store {
             objects,
             caches: Arc::new(Caches::new(cache_bytes)),
             staging: None,
+            others: Mutex::default(),
         }
     }
 
@@ -113,6 +143,7 @@ impl Store {
             log: Arc::clone(&self.log),
             caches: Arc::clone(&self.caches),
             staging: Some(Staging::new(self.snapshot().await?)),
+            others: Mutex::default(),
         })
     }
 

@@ -29,6 +29,7 @@ use datafusion::physical_planner::ExtensionPlanner;
 
 pub use catalog::{FilterDoc, FilterKind, catalog};
 
+pub use exec::{KeyShare, PackedFilter, TimeFilterExec};
 pub use origin::{Aligned, aligned, computed_by};
 pub use plugin::{SeriesFilter, register};
 pub use sql::{named_feeds, prepare_call, prepare_statement, select_all, wrap_in_subquery};

@@ -87,11 +87,14 @@ fn check_operator(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
     };
     let integer = integer.unwrap_or(DataType::Int64);
     let operands = operands.map(|operand| operand.cast_to(&integer, schema));
-    let signature = Signature::any(2, Volatility::Immutable);
-    let function = ScalarUDF::from(Checked { op, signature });
     Ok(Transformed::yes(
-        function.call(operands.into_iter().collect::<Result<_>>()?),
+        checked(op).call(operands.into_iter().collect::<Result<_>>()?),
     ))
+}
+
+pub(super) fn checked(op: Operator) -> ScalarUDF {
+    let signature = Signature::any(2, Volatility::Immutable);
+    ScalarUDF::from(Checked { op, signature })
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]

@@ -14,7 +14,7 @@ use datafusion::common::{DFSchema, Result};
 use datafusion::execution::FunctionRegistry;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
-use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::logical_expr::{Expr, LogicalPlan, Operator, ScalarUDF};
 
 pub(crate) use checked::{CheckConstantArithmetic, check_arithmetic, check_plan_arithmetic};
 pub(crate) use exact_sum::sum_states;
@@ -27,6 +27,12 @@ pub(crate) fn register_functions(registry: &mut dyn FunctionRegistry) -> Result<
         registry.register_udaf(Arc::new(function))?;
     }
     Ok(())
+}
+
+/// The functions that plans call, but SQL cannot.
+pub(crate) fn unlisted_functions() -> impl Iterator<Item = Arc<ScalarUDF>> {
+    let checked = [Operator::Plus, Operator::Minus, Operator::Multiply].map(checked::checked);
+    (checked.map(Arc::new).into_iter()).chain([durations::round_to_even()])
 }
 
 /// Rewrites every expression of a plan, leaves first. Their types may change.

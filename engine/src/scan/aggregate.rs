@@ -9,9 +9,9 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, RecordBatch};
 use arrow::datatypes::{Int64Type, SchemaRef};
-use datafusion::common::Result;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::common::{Result, internal_datafusion_err};
 use datafusion::execution::memory_pool::MemoryConsumer;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::{ColumnarValue, EmitTo, GroupsAccumulator};
@@ -23,6 +23,8 @@ use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::aggregates::group_values::{GroupValues, new_group_values};
 use datafusion::physical_plan::aggregates::order::GroupOrdering;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
+use datafusion::physical_plan::empty::EmptyExec;
+use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
@@ -74,7 +76,9 @@ impl PhysicalOptimizerRule for AggregateOnCodes {
 }
 
 #[derive(Clone, Debug)]
-struct TraceAggregateExec {
+pub(crate) struct TraceAggregateExec {
+    /// What it stands for.
+    partial: AggregateExec,
     input: Arc<dyn ExecutionPlan>,
     keys: Vec<Expression>,
     aggregates: Vec<(Arc<AggregateFunctionExpr>, Option<Expression>)>,
@@ -112,18 +116,39 @@ impl TraceAggregateExec {
             .map(Column::index)
             .collect_vec();
 
-        let input: Arc<dyn ExecutionPlan> = Arc::new(scan.keeping_interned(&interned));
-        Some(Self {
+        Some(Self::over(
+            partial,
+            Arc::new(scan.keeping_interned(&interned)),
+        ))
+    }
+
+    fn over(partial: &AggregateExec, input: Arc<dyn ExecutionPlan>) -> Self {
+        let aggregates = partial.aggr_expr().iter().cloned();
+        Self {
+            partial: partial.clone(),
             properties: properties(partial.schema(), &input),
             input,
-            keys,
-            aggregates: partial
-                .aggr_expr()
-                .iter()
-                .cloned()
+            keys: partial.group_expr().input_exprs(),
+            aggregates: aggregates
                 .zip(partial.filter_expr().iter().cloned())
                 .collect(),
-        })
+        }
+    }
+
+    pub fn keys(&self) -> &[Expression] {
+        &self.keys
+    }
+
+    /// What it stands for, with no input, which DataFusion can send to a worker.
+    pub fn pack(&self) -> Result<Arc<dyn ExecutionPlan>> {
+        let nothing = Arc::new(EmptyExec::new(self.partial.input().schema()));
+        replace_children_if_necessary(Arc::new(self.partial.clone()), vec![nothing])
+    }
+
+    pub fn unpack(packed: &Arc<dyn ExecutionPlan>, input: Arc<dyn ExecutionPlan>) -> Result<Self> {
+        let partial = packed.downcast_ref();
+        let partial = partial.ok_or_else(|| internal_datafusion_err!("not an aggregate"))?;
+        Ok(Self::over(partial, input))
     }
 
     fn start(&self) -> Result<Groups> {

@@ -42,19 +42,22 @@ const LEAST_BLOCKS_PER_PARTITION: usize = 16;
 /// How many blocks a partition fetches at once.
 const READ_AHEAD: usize = 8;
 
+/// Likewise from S3, where a request takes long and brings about ten blocks.
+const REMOTE_READ_AHEAD: usize = 32;
+
 #[derive(Clone, Debug)]
 pub(crate) struct TraceScanExec {
-    reader: Arc<BlockReader>,
-    blocks: Arc<[ScanBlock]>,
-    stored_blocks: usize,
+    pub(super) reader: Arc<BlockReader>,
+    pub(super) blocks: Arc<[ScanBlock]>,
+    pub(super) stored_blocks: usize,
     /// Columns that have one value in all rows.
-    fixed: Vec<(String, ScalarValue)>,
-    merge: Option<TimeOrder>,
-    top: Option<Top>,
-    merge_budget: usize,
-    threads: usize,
-    properties: Arc<PlanProperties>,
-    metrics: ExecutionPlanMetricsSet,
+    pub(super) fixed: Vec<(String, ScalarValue)>,
+    pub(super) merge: Option<TimeOrder>,
+    pub(super) top: Option<Top>,
+    pub(super) merge_budget: usize,
+    pub(super) threads: usize,
+    pub(super) properties: Arc<PlanProperties>,
+    pub(super) metrics: ExecutionPlanMetricsSet,
 }
 
 impl TraceScanExec {
@@ -88,10 +91,7 @@ impl TraceScanExec {
             fixed,
             merge: None,
             top: None,
-            merge_budget: match session.runtime_env().memory_pool.memory_limit() {
-                MemoryLimit::Finite(bytes) => bytes / 8,
-                _ => usize::MAX,
-            },
+            merge_budget: merge_budget(session),
             threads,
             metrics: ExecutionPlanMetricsSet::new(),
         }
@@ -117,7 +117,7 @@ impl TraceScanExec {
         }
     }
 
-    fn partitions(&self) -> usize {
+    pub(super) fn partitions(&self) -> usize {
         self.properties.partitioning.partition_count()
     }
 
@@ -141,6 +141,11 @@ impl TraceScanExec {
         blocks: Vec<ScanBlock>,
     ) -> BoxStream<'static, Result<RecordBatch>> {
         let spawn = self.is_worth_a_thread();
+        let ahead = if reader.store.is_remote() {
+            REMOTE_READ_AHEAD
+        } else {
+            READ_AHEAD
+        };
         let reads = stream::iter(blocks).map(move |block| {
             let reader = Arc::clone(&reader);
             let read = async move { reader.read(&block).await };
@@ -154,7 +159,14 @@ impl TraceScanExec {
                 }
             }
         });
-        reads.buffered(READ_AHEAD).boxed()
+        reads.buffered(ahead).boxed()
+    }
+}
+
+pub(super) fn merge_budget(session: &dyn Session) -> usize {
+    match session.runtime_env().memory_pool.memory_limit() {
+        MemoryLimit::Finite(bytes) => bytes / 8,
+        _ => usize::MAX,
     }
 }
 
@@ -183,7 +195,7 @@ fn stored_order(reader: &BlockReader, fixed: &[(String, ScalarValue)]) -> Vec<Ph
         .collect()
 }
 
-fn properties(
+pub(super) fn properties(
     reader: &BlockReader,
     fixed: &[(String, ScalarValue)],
     order: Vec<PhysicalSortExpr>,

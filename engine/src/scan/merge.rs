@@ -19,7 +19,7 @@ use tine_schema::BLOCK_ROWS;
 
 use super::read::{BlockReader, ScanBlock, batch_of};
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
 pub(super) enum TimeOrder {
     WithinFeeds,
     AcrossFeeds,

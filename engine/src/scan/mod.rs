@@ -11,7 +11,11 @@ mod read;
 mod table;
 mod text;
 mod top;
+mod travel;
 
-pub(crate) use aggregate::AggregateOnCodes;
+pub(crate) use aggregate::{AggregateOnCodes, TraceAggregateExec};
+pub(crate) use exec::TraceScanExec;
+pub(crate) use read::batch_of;
 pub(crate) use table::{TraceTable, is_row_predicate, matching_feeds};
 pub(crate) use top::SkipBlocksBelowTop;
+pub(crate) use travel::{BlockFacts, PackedScan};

@@ -181,7 +181,7 @@ impl Predicate {
 
 #[derive(Clone, Debug)]
 pub(super) struct BlockReader {
-    store: Arc<Store>,
+    pub store: Arc<Store>,
     pub table: Table,
     pub predicates: Arc<[Predicate]>,
     /// Indices into [`Table::schema`].
@@ -404,7 +404,7 @@ impl BlockReader {
 const FEED: usize = 0;
 const TS: usize = 2;
 
-pub(super) fn batch_of(
+pub(crate) fn batch_of(
     schema: SchemaRef,
     columns: Vec<ArrayRef>,
     rows: usize,

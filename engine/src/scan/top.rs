@@ -25,7 +25,7 @@ use super::read::ScanBlock;
 /// With a higher limit few blocks would be skipped.
 const MOST_ROWS: usize = 100_000;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
 pub(super) struct Top {
     /// Among the scan's columns.
     column: usize,

@@ -20,18 +20,29 @@ pub(crate) fn vectorise(expr: Expr) -> Transformed<Expr> {
     let Expr::ScalarFunction(mut call) = expr else {
         return Transformed::no(expr);
     };
-    let kind = match (call.name(), call.args.len()) {
-        ("least", 2) => Kind::Least,
-        ("greatest", 2) => Kind::Greatest,
-        ("json_as_text", 2) => Kind::JsonText,
-        _ => return Transformed::no(Expr::ScalarFunction(call)),
+    match shortcut(&call.func).filter(|_| call.args.len() == 2) {
+        Some(quicker) => {
+            call.func = quicker;
+            Transformed::yes(Expr::ScalarFunction(call))
+        }
+        None => Transformed::no(Expr::ScalarFunction(call)),
+    }
+}
+
+/// The same function under the same name, but quicker.
+pub(crate) fn shortcut(general: &Arc<ScalarUDF>) -> Option<Arc<ScalarUDF>> {
+    let kind = match general.name() {
+        _ if general.inner().is::<Shortcut>() => return None,
+        "least" => Kind::Least,
+        "greatest" => Kind::Greatest,
+        "json_as_text" => Kind::JsonText,
+        _ => return None,
     };
-    call.func = Arc::new(ScalarUDF::from(Shortcut {
+    Some(Arc::new(ScalarUDF::from(Shortcut {
         kind,
-        general: call.func,
-        signature: Signature::any(2, Volatility::Immutable),
-    }));
-    Transformed::yes(Expr::ScalarFunction(call))
+        general: Arc::clone(general),
+        signature: Signature::variadic_any(Volatility::Immutable),
+    })))
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -66,7 +77,9 @@ impl ScalarUDFImpl for Shortcut {
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        let (left, right) = (&call.args[0], &call.args[1]);
+        let [left, right] = &call.args[..] else {
+            return self.general.invoke_with_args(call);
+        };
         let quick = match self.kind {
             Kind::Least => integers::least(left, right),
             Kind::Greatest => integers::greatest(left, right),

@@ -309,9 +309,8 @@ impl Log {
             changes,
         });
         let (version, name) = (after.version, self.path(after.version));
-        if version.is_multiple_of(self.shape.commits_per_folder) {
-            self.settle(before.version).await?;
-        }
+        // A power cut must not keep this commit and lose the one before.
+        self.settle(before.version).await?;
         let created = self.objects.create(&name, commit.clone()).await?;
         // S3 retries a put whose answer was lost, which then collides with itself.
         let is_ours = created || (self.read_commit(version).await?).is_some_and(|it| it.id == id);

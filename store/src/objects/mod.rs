@@ -77,16 +77,19 @@ impl Clock for WallClock {
     }
 }
 
-/// When the last id in a file's name was made, in nanoseconds. `None` for a file that is not ours.
+/// When the last dated id in a file's name was made, in nanoseconds. `None` for a file that is not ours.
 pub(crate) fn birth(name: &str) -> Option<i64> {
-    let mut words = name.rsplit(|letter: char| !letter.is_ascii_alphanumeric());
-    let id = words.find_map(|word| Uuid::try_parse(word).ok())?;
-    (id.get_version_num() == 7).then(|| ((id.as_u128() >> 80) as i64).saturating_mul(1_000_000))
+    let words = name.rsplit(|letter: char| !letter.is_ascii_alphanumeric());
+    let mut ids = words.filter_map(|word| Uuid::try_parse(word).ok());
+    let id = ids.find(|id| id.get_version_num() == 7)?;
+    Some(((id.as_u128() >> 80) as i64).saturating_mul(1_000_000))
 }
 
 pub(crate) struct Objects {
     backend: Box<dyn Backend>,
     location: String,
+    /// The same from any working folder.
+    pub address: String,
     /// Set where each request is slow.
     pages: Option<Pages>,
     temporary: Option<TempDir>,
@@ -106,10 +109,10 @@ impl Objects {
             Some((scheme, _)) => Err(unusable(&format!("{scheme}:// is not supported"))),
             None => match resolve(Path::new(location)).map_err(|e| unusable(&e))? {
                 root if root.is_file() => Err(unusable(&"it is a file")),
-                root => Ok(Self::over(
-                    Folder::new(RealDisk { syncs: true }, root),
-                    location,
-                )),
+                root => Ok(Self {
+                    address: root.to_string_lossy().into_owned(),
+                    ..Self::over(Folder::new(RealDisk { syncs: true }, root), location)
+                }),
             },
         }
     }
@@ -118,6 +121,7 @@ impl Objects {
         Self {
             backend: Box::new(backend),
             location: location.trim_end_matches('/').to_owned(),
+            address: location.to_owned(),
             pages: None,
             temporary: None,
         }
@@ -144,6 +148,10 @@ impl Objects {
         if let Some(folder) = &self.temporary {
             let _ = std::fs::remove_dir_all(folder);
         }
+    }
+
+    pub fn is_temporary(&self) -> bool {
+        self.temporary.is_some()
     }
 
     pub fn is_remote(&self) -> bool {

@@ -13,7 +13,7 @@ use datafusion::physical_expr::{AcrossPartitions, PhysicalExprRef, PhysicalSortE
 use datafusion::physical_plan::{ExecutionPlan, SortOrderPushdownResult};
 use itertools::{Itertools, chain};
 
-use super::{Parameters, convert};
+use super::{KeyShare, Parameters, convert};
 use crate::plan::spec::{Extent, Guard, Roles, Source};
 
 pub const ASCENDING: SortOptions = SortOptions {
@@ -48,6 +48,7 @@ pub struct Layout {
     pub group_guards: Vec<Guard<usize>>,
     /// Checked over the whole input, on the source's columns.
     pub source_guards: Vec<Guard<usize>>,
+    share: Option<KeyShare>,
 }
 
 impl Layout {
@@ -95,7 +96,7 @@ impl Layout {
                     let keys = keys
                         .iter()
                         .map(|(_, key, data_type)| (roles.keys[*key], data_type.clone()));
-                    Self::try_new(roles, &**child, keys, passed).map(Arc::new)
+                    Self::try_new(roles, &**child, keys, passed, parameters.share).map(Arc::new)
                 });
         layouts.collect()
     }
@@ -105,6 +106,7 @@ impl Layout {
         child: &dyn ExecutionPlan,
         keys: impl Iterator<Item = (usize, DataType)>,
         passed: impl Iterator<Item = usize>,
+        share: Option<KeyShare>,
     ) -> Result<Self> {
         let source = child.schema();
         let is_compared = matches!(roles.extent, Extent::Compared { .. });
@@ -190,6 +192,7 @@ impl Layout {
             value,
             group_guards,
             source_guards,
+            share,
         })
     }
 
@@ -300,7 +303,10 @@ impl Layout {
                 }
             }
         });
-        let batch = RecordBatch::try_new(Arc::clone(&self.schema), columns.try_collect()?)?;
+        let mut batch = RecordBatch::try_new(Arc::clone(&self.schema), columns.try_collect()?)?;
+        if let Some(share) = self.share {
+            batch = share.keep(&batch, &self.key_arrays(&batch))?;
+        }
         let required = chain!([self.ts], self.end, self.value).map(|column| batch.column(column));
         match all_valid(required) {
             Some(valid) if !self.roles.keeps_nulls => Ok(filter_record_batch(
@@ -369,7 +375,7 @@ pub fn sort_exprs(schema: &Schema, order: Vec<(usize, SortOptions)>) -> Vec<Phys
         .collect()
 }
 
-fn is_constant(plan: &dyn ExecutionPlan, column: usize) -> bool {
+pub fn is_constant(plan: &dyn ExecutionPlan, column: usize) -> bool {
     let constant = plan
         .properties()
         .eq_properties

@@ -25,6 +25,7 @@ mod series;
 mod side;
 mod sort;
 mod sweep;
+mod travel;
 
 use std::fmt;
 use std::sync::Arc;
@@ -58,6 +59,7 @@ use itertools::Itertools;
 pub use convert::common_key_type;
 use input::Input;
 use layout::Layout;
+pub use travel::{KeyShare, PackedFilter};
 
 use crate::plan::spec::{JoinKind, JoinOperation, Operation, SeriesOperation, Source, Spec};
 
@@ -71,6 +73,7 @@ pub struct Parameters {
     /// Constants, evaluated when the query runs because they may hold scalar subqueries.
     pub options: Vec<PhysicalExprRef>,
     pub residual: Option<Residual>,
+    pub share: Option<KeyShare>,
 }
 
 /// The part of a SQL join's condition that is checked on each pair.

@@ -8,7 +8,9 @@ use std::collections::BinaryHeap;
 
 use super::{Kernel, Outcome, Output, Series};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Hash)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Hash, serde::Serialize, serde::Deserialize,
+)]
 pub enum Cover {
     Union,
     /// The union and the instants outside it: the fewest rows that meet whatever the input meets.

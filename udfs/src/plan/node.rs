@@ -200,6 +200,7 @@ impl ExtensionPlanner for FilterPlanner {
             schema: Arc::clone(schema.inner()),
             options: options.try_collect()?,
             residual: None,
+            share: None,
         };
         Ok(Some(Arc::new(TimeFilterExec::plan(
             parameters,

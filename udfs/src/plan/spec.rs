@@ -4,12 +4,13 @@
 use std::convert::Infallible;
 
 use datafusion::common::Result;
+use serde::{Deserialize, Serialize};
 
 use crate::kernels::align::Method;
 use crate::kernels::cover::Cover;
 use crate::kernels::pair::Pairing;
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Hash, Serialize, Deserialize)]
 pub struct Spec<C> {
     /// The function that the user wrote, for errors and `EXPLAIN`.
     pub name: String,
@@ -18,7 +19,7 @@ pub struct Spec<C> {
     pub outputs: Vec<Source<C>>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Hash, Serialize, Deserialize)]
 pub enum Operation {
     Series(SeriesOperation),
     Join(JoinOperation),
@@ -26,7 +27,7 @@ pub enum Operation {
 }
 
 /// What relates two whole runs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Hash, Serialize, Deserialize)]
 pub enum RunsOperation {
     /// `band`, `normalize`. If the series are named, `name` is the last key.
     Align { method: Method, is_named: bool },
@@ -35,7 +36,7 @@ pub enum RunsOperation {
 }
 
 /// A kernel run over each group of one input. Its options are listed in order.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Hash, Serialize, Deserialize)]
 pub enum SeriesOperation {
     Derivative,
     Integral,
@@ -68,7 +69,7 @@ impl SeriesOperation {
 }
 
 /// Rows of the first input looked up in the second.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Hash, Serialize, Deserialize)]
 pub enum JoinOperation {
     /// Overlaps and uncovered parts, each with its `ts` and `dur`.
     Intervals(JoinKind),
@@ -79,7 +80,7 @@ pub enum JoinOperation {
     Pair(Pairing),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Hash, Serialize, Deserialize)]
 pub enum JoinKind {
     Inner,
     Left,
@@ -97,7 +98,7 @@ impl JoinKind {
 }
 
 /// What the columns of one input mean to the filter.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Hash, Serialize, Deserialize)]
 pub struct Roles<C> {
     /// How errors name this input.
     pub label: String,
@@ -116,7 +117,7 @@ pub struct Roles<C> {
     pub is_window: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Hash, Serialize, Deserialize)]
 pub struct Tie<C> {
     pub column: C,
     pub descending: bool,
@@ -133,7 +134,7 @@ impl<C> Tie<C> {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Hash, Serialize, Deserialize)]
 pub enum Extent<C> {
     Instant,
     Dur(C),
@@ -146,7 +147,7 @@ pub enum Extent<C> {
 }
 
 /// A column that must not vary, lest runs or series be mixed.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Hash, Serialize, Deserialize)]
 pub struct Guard<C> {
     pub column: C,
     /// `feed` or `name`.
@@ -155,7 +156,7 @@ pub struct Guard<C> {
     pub per_group: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Hash, Serialize, Deserialize)]
 pub enum Source<C> {
     /// A column of the numbered input, unchanged.
     Input(usize, C),

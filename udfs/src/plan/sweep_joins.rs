@@ -205,6 +205,7 @@ impl<'a> Join<'a> {
         let operation = Operation::Join(JoinOperation::Sql(kind));
         let residual = conjunction_opt(conjuncts.into_iter().cloned());
         let parameters = Parameters {
+            share: None,
             spec: Spec {
                 name: format!("{kind:?} join").to_lowercase(),
                 operation,
