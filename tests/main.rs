@@ -3,6 +3,7 @@
 mod commands;
 mod diff;
 mod formats;
+mod frames;
 mod gallery;
 mod live;
 mod manual;

@@ -14,7 +14,7 @@ FROM (SELECT count(*) AS pauses, max(dur) AS longest_pause_dur FROM gc_pauses(:f
 -- Pauses
 SELECT * FROM latency(gc_pauses(:feed));
 
-COPY (SELECT ts, dur, name FROM gc_pauses(:feed))
+COPY (SELECT feed, feedlet, thread, ts, dur, name FROM gc_pauses(:feed))
 TO 'pauses.svg' (FIGURE histogram, PERCENTILES 'none', WIDTH 920, HEIGHT 320);
 
 -- Why the JVM collected

@@ -107,11 +107,13 @@ class Figure:
         """The places of the pixels of just this colour."""
         script = """(canvas, [red, green, blue]) => {
           const copy = new OffscreenCanvas(canvas.width, canvas.height).getContext("2d");
+          copy.fillStyle = "white";
+          copy.fillRect(0, 0, canvas.width, canvas.height);
           copy.drawImage(canvas, 0, 0);
           const { data } = copy.getImageData(0, 0, canvas.width, canvas.height), found = [];
           for (let at = 0; at < data.length; at += 4) {
             const miss = Math.abs(data[at] - red) + Math.abs(data[at + 1] - green) + Math.abs(data[at + 2] - blue);
-            if (miss < 12 && data[at + 3]) found.push([at / 4 % canvas.width, Math.floor(at / 4 / canvas.width)]);
+            if (miss < 12) found.push([at / 4 % canvas.width, Math.floor(at / 4 / canvas.width)]);
           }
           return found;
         }"""

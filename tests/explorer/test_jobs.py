@@ -7,7 +7,7 @@ import time
 from conftest import CHECKOUT
 from playwright.sync_api import expect
 
-YELLOW, RED = "ffe100", "e01010"
+YELLOW, RED, SHADED = "ffe100", "e01010", "f2bebe"
 
 
 def is_call(name):
@@ -113,7 +113,7 @@ def test_see_an_interval_of_one_run_in_two_others(explorer):
     place, _ = runs.find(lambda hit: hit["tip"].startswith("run2"), xs=[100])
     x = lambda seconds: 22 + (width - 44) * (seconds * 1e9 - start) / (end - start)  # noqa: E731
     runs.drag((x(2.75), place["y"] + 20), (x(3.75), place["y"] + 20))
-    shaded = runs.pixels(RED)
+    shaded = runs.pixels(SHADED)
     for run, plateau in [("run1", 2.0), ("run2", 2.75), ("run3", 3.5)]:
         y = runs.find(lambda hit, run=run: hit["tip"].startswith(run), xs=[100])[0]["y"] + 30
         xs = [left for left, top in shaded if top == y]

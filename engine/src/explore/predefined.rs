@@ -2,8 +2,11 @@
 
 use std::sync::Arc;
 
+use datafusion::common::tree_node::TreeNode;
+use datafusion::logical_expr::LogicalPlan;
 use datafusion::sql::sqlparser::tokenizer::Token;
 use serde::Serialize;
+use tine_store::FeedEntry;
 
 use crate::assert::Checking;
 use crate::planning::query_statement;
@@ -24,7 +27,8 @@ impl Engine {
     /// Those of the chapters that apply, less any that needs a statement before it to have run.
     pub async fn predefined_figures(self: &Arc<Self>, feed: &str) -> Result<Vec<Predefined>> {
         let snapshot = self.store.snapshot().await?;
-        let manifest = self.store.manifest(feeds::find(&snapshot, feed)?).await?;
+        let entry = feeds::find(&snapshot, feed)?;
+        let manifest = self.store.manifest(entry).await?;
         let mut variables = Variables::from([("feed".into(), Value::Text(feed.into()))]);
         let own = predefined::script(&manifest.description.properties, &mut variables);
         let (packs, session) = (self.packs.all(), self.session(Access::ReadOnly));
@@ -55,7 +59,8 @@ impl Engine {
                         .into_iter()
                         .zip(queries_in(&line.statement.text)?)
                     {
-                        if planning.plan_read(query_statement(query)).await.is_err() {
+                        let plan = planning.plan_read(query_statement(query)).await;
+                        if !plan.is_ok_and(|plan| may_have_rows(&plan, entry)) {
                             continue;
                         }
                         let (kind, mut options) = figure.into_parts();
@@ -81,6 +86,15 @@ impl Engine {
         }
         Ok(found)
     }
+}
+
+/// Whether the feed has rows in any table that the query reads.
+fn may_have_rows(plan: &LogicalPlan, feed: &FeedEntry) -> bool {
+    let is_filled = |name: &str| feed.rows.keys().any(|table| table.name() == name);
+    let reads_rows = |node: &LogicalPlan| {
+        Ok(matches!(node, LogicalPlan::TableScan(scan) if is_filled(scan.table_name.table())))
+    };
+    plan.exists(reads_rows).unwrap_or(true)
 }
 
 /// The text in the parentheses after `COPY` and after each `BESIDE`.

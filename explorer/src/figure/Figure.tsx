@@ -4,7 +4,7 @@ import { type ReadonlySignal, useComputed, useSignalEffect } from "@preact/signa
 import { useEffect, useMemo, useRef } from "preact/hooks";
 import { ownExtents, windowOf } from "../state/clock";
 import { stampOf } from "../state/feeds";
-import { axisAt, change, isAligned, isOfThreads } from "../state/panels";
+import { axisAt, axisOfFeed, change, isAligned } from "../state/panels";
 import { selectedCalls } from "../state/selection";
 import { cursor, marks, type Panel } from "../state/workspace";
 import type { Span } from "../time";
@@ -35,7 +35,11 @@ function overlayOf(panel: Panel, gestures: Gestures): Overlay {
     cursor: marked && BigInt(marked.ts),
     pointed: on(pointed.value)?.ts,
     marks: marks.value.filter(on).map(({ span }) => (BigInt(span[0]) + BigInt(span[1])) / 2n),
-    selected: marked && !(isOfThreads(kind) && kind !== "threadmap") ? selectedCalls().map(spanOf) : [],
+    // A figure of calls colours the call itself, if it can tell whose it is.
+    selected: selectedCalls()
+      .filter((call) => !["timeline", "execution"].includes(kind) || !call.thread)
+      .filter((call) => (call.feed ? axisOfFeed(call.feed) === axis : marked))
+      .map(spanOf),
     outline: gestures.hover.value?.hit.outline ?? [],
     band: gestures.band.value,
     keyboard: gestures.keyboard.value,

@@ -59,8 +59,12 @@ function ofSelection(panel: Panel): Entry[] {
   if (subjects.length === 0) return [];
   const kind = panel.kind === "timeline" ? "timeline" : "execution";
   const title = [...new Set(subjects.map(nameOf))].join(", ");
+  const drillDown = () => {
+    open({ title, kind, sql: subtreeOf(panel, subjects) }, true);
+    select([]);
+  };
   return [
-    ["Drill down to selection", () => open({ title, kind, sql: subtreeOf(panel, subjects) }, true)],
+    ["Drill down to selection", drillDown],
     ["Make a slice…", () => makeSlice(panel)],
     subjects.length > 1 ? ["Make a slice for each", () => makeSliceForEach(panel)] : null,
     ...sliceNames().map((name): Entry => [`Narrow ${name} to selection…`, () => narrowSlice(panel, name)]),

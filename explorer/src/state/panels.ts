@@ -8,7 +8,8 @@ import { activeId, type Kind, type Panel, panels } from "./workspace";
 export const active = computed(() => panels.value.find((it) => it.id === activeId.value) ?? panels.value[0]);
 
 const HEIGHTS: Partial<Record<Kind, number>> = {
-  timeline: 420,
+  timeline: 460,
+  threadmap: 340,
   execution: 620,
   alignment: 620,
   runs: 460,

@@ -1,6 +1,6 @@
 // The filters and figures that apply to some streams.
 
-import { subquery, text, union } from "../quote";
+import { identifier, subquery, text, union } from "../quote";
 import type { Wanted } from "../state/panels";
 import { FIGURES, figureOf, type Shape, type Stream } from "./stream";
 
@@ -10,11 +10,13 @@ type Question = [label: string, suggestion: string];
 export interface Filter {
   name: string;
   asks: Question[];
-  apply: (answers: string[]) => Stream;
+  /** The columns are those of the stream that it filters. */
+  apply: (answers: string[], columns: string[]) => Stream;
+  input: Stream;
 }
 
 /** A filter's name, the shape that it gives, its query, and what it must be told. */
-type Recipe = [name: string, shape: Shape, sql: (answers: string[]) => string, ...asks: Question[]];
+type Recipe = [name: string, shape: Shape, sql: (answers: string[], columns: string[]) => string, ...asks: Question[]];
 
 const isSpans = ({ shape }: Stream): boolean => ["calls", "intervals", "states"].includes(shape);
 const number = (answer = ""): string => `${text(answer)}::double precision`;
@@ -110,10 +112,15 @@ function ofOne(stream: Stream): Recipe[] {
     ]);
   }
   if (shape !== "rows") {
+    const shifted =
+      (by = "") =>
+      (column: string) =>
+        column === "ts" ? `ts + INTERVAL ${text(by)} AS ts` : identifier(column);
+    const kept = (columns: string[]) => columns.filter((column) => column !== "time");
     recipes.push([
       "Shift",
       shape,
-      ([by]) => `SELECT * REPLACE (ts + INTERVAL ${quoted(by)} AS ts) FROM ${from}`,
+      ([by], columns) => `SELECT ${kept(columns).map(shifted(by)).join(", ")}\nFROM ${from}`,
       ["By", "5 ms"],
     ]);
   }
@@ -151,7 +158,13 @@ export function filtersFor(streams: Stream[]): Filter[] {
   return (second ? ofTwo(first, second) : ofOne(first)).map(([name, shape, sql, ...asks]) => ({
     name,
     asks,
-    apply: (answers) => ({ label: `${first.label}, ${name.toLowerCase()}`, shape, sql: sql(answers), keys: [] }),
+    input: first,
+    apply: (answers, columns) => ({
+      label: `${first.label}, ${name.toLowerCase()}`,
+      shape,
+      sql: sql(answers, columns),
+      keys: [],
+    }),
   }));
 }
 

@@ -14,8 +14,8 @@ export interface Stream {
   sql: string;
   /** Those of `feed`, `feedlet` and `name` that it has. */
   keys: string[];
-  /** What its first figure draws, where that is more than the stream. */
-  drawn?: string;
+  /** What some figures draw, where that is more than the stream. */
+  drawn?: Partial<Record<Kind, string>>;
 }
 
 /** What filters have made. A view keeps one for good. */
@@ -45,7 +45,7 @@ export const FIGURES: Record<Shape, Kind[]> = {
 };
 
 export function figureOf(streams: Stream[], kind: Kind): Wanted {
-  const sqlOf = (stream: Stream) => (kind === FIGURES[stream.shape][0] && stream.drawn) || stream.sql;
+  const sqlOf = (stream: Stream) => stream.drawn?.[kind] ?? stream.sql;
   return { title: streams.map((stream) => stream.label).join(" + "), kind, sql: union(streams.map(sqlOf)) };
 }
 
@@ -59,9 +59,15 @@ export function streamsOfFeed(feed: Feed): Stream[] {
   return BASE.filter(([table]) => feed.rows[table]).map(([table, shape, label]) => {
     const stream = { label: `${feed.name}: ${label}`, shape, sql: rowsOf(feed, table), keys: KEYS };
     if (!isSmall(table)) return stream;
-    if (table === "states") return { ...stream, drawn: `SELECT * FROM thread_states(${text(feed.name)})` };
-    const parts = (["intervals", "events", "flows"] as const).filter(isSmall).map((part) => rowsOf(feed, part));
-    return table === "intervals" ? { ...stream, drawn: parts.join("\nUNION ALL BY NAME ") } : stream;
+    if (table === "states")
+      return { ...stream, drawn: { threadmap: `SELECT * FROM thread_states(${text(feed.name)})` } };
+    const together = (...tables: Table[]) =>
+      tables
+        .filter(isSmall)
+        .map((part) => rowsOf(feed, part))
+        .join("\nUNION ALL BY NAME ");
+    const drawn = { timeline: together(table, "events", "flows"), execution: together(table, "events") };
+    return table === "intervals" ? { ...stream, drawn } : stream;
   });
 }
 

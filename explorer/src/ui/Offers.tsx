@@ -19,17 +19,13 @@ export function saveAsView(sql: string): void {
   });
 }
 
+async function columnsOf(sql: string): Promise<string[]> {
+  return (await query(`SELECT * FROM ${subquery(sql)} LIMIT 0`)).columns.map(([name]) => name);
+}
+
 async function derive(filter: Filter, answers: string[]): Promise<void> {
-  const made = filter.apply(answers);
-  const { columns } = await query(`SELECT * FROM ${subquery(made.sql)} LIMIT 0`);
-  const stream = {
-    ...streamOf(
-      made.label,
-      made.sql,
-      columns.map(([name]) => name),
-    ),
-    shape: made.shape,
-  };
+  const made = filter.apply(answers, await columnsOf(filter.input.sql));
+  const stream = { ...streamOf(made.label, made.sql, await columnsOf(made.sql)), shape: made.shape };
   derived.value = [...derived.value.filter(({ sql }) => sql !== stream.sql), stream];
   chosen.value = [{ path: `/derived streams/${stream.sql}`, stream }];
   open(defaultFigure(stream));

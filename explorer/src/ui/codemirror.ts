@@ -19,6 +19,13 @@ function complete(context: CompletionContext) {
   return completeFromList(catalog.value.words.map((label) => ({ label, boost: 9 })))(context);
 }
 
+/** Chromium replaces coloured text through inline styles, which the page's policy forbids. */
+function replaceSelection({ inputType, data }: InputEvent, view: EditorView): boolean {
+  if (inputType !== "insertText" || view.state.selection.main.empty) return false;
+  view.dispatch(view.state.replaceSelection(data ?? ""), { userEvent: "input.type" });
+  return true;
+}
+
 export function createEditor(
   parent: HTMLElement,
   doc: string,
@@ -46,6 +53,7 @@ export function createEditor(
     syntaxHighlighting(classHighlighter),
     placeholder("SELECT name, count(*) FROM intervals GROUP BY name"),
     EditorView.lineWrapping,
+    EditorView.domEventHandlers({ beforeinput: replaceSelection }),
     EditorView.contentAttributes.of({ "aria-label": "SQL" }),
     EditorView.cspNonce.of(document.querySelector<HTMLMetaElement>("meta[name=style-nonce]")?.content ?? ""),
     EditorView.updateListener.of((update) => update.docChanged && onChange(update.state.doc.toString())),

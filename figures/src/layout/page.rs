@@ -169,15 +169,18 @@ impl Page {
                 .colored(MUTED);
             self.items.push(note.into());
         }
-        let selected = self.items.iter().filter_map(|item| match item {
-            Item::Target(outline, subject)
-                if self.selection.iter().any(|own| own.covers(subject)) =>
+        for index in 0..self.items.len() {
+            if let Item::Target(outline, subject) = &self.items[index]
+                && self.selection.iter().any(|own| own.covers(subject))
             {
-                Some(Item::Polygon(outline.clone(), SELECTED.faded(0.45)))
+                self.items
+                    .push(Item::Polygon(outline.clone(), SELECTED.faded(0.45)));
             }
-            _ => None,
-        });
-        self.items.extend(selected.collect::<Vec<_>>());
+        }
+        // Text goes last, so that the yellow does not wash it out.
+        if !self.selection.is_empty() {
+            self.items.sort_by_key(|item| matches!(item, Item::Text(_)));
+        }
         Scene {
             width: self.width,
             height,

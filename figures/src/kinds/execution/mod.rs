@@ -68,7 +68,9 @@ pub(super) fn draw(options: &Options, rows: &dyn Rows) -> Result<Scene, Error> {
     let Some((start, end)) = threads.extent else {
         return Ok(Page::blank(KIND, options, threads.row_count, &left_out));
     };
-    let height = (options.height.unwrap_or(DEFAULT_HEIGHT) - SURROUND).max(70.0);
+    let height = (options.height.unwrap_or(DEFAULT_HEIGHT)
+        - options.view.as_ref().map_or(SURROUND, |_| 112.0))
+    .max(70.0);
     let time = Timeline::shown(options, start, end, threads.is_timestamp);
     let y_caption = caption(&options.y_label, &time.caption());
     let y = time.downward_axis(0.0, height);
