@@ -33,10 +33,11 @@ pub struct Recorded {
 }
 
 impl Recorded {
-    /// With the indexes that [`Activity`] adds.
+    /// With the indexes that [`Activity`] adds, and the copy that a vector makes as it grows.
     pub fn bytes(&self) -> usize {
-        self.spans.len() * (size_of::<Span>() + 20)
-            + self.stretches.len() * (size_of::<Stretch>() + size_of::<Wake>())
+        (vec_bytes(&self.spans) + vec_bytes(&self.stretches)) * 3 / 2
+            + self.spans.len() * 20
+            + self.stretches.len() * size_of::<Wake>()
             + vec_bytes(&self.flows)
             + self.flows.len() * 2 * size_of::<Arrival>()
     }

@@ -10,10 +10,13 @@
 //! | [`Descendants`] | All that some calls called |
 //! | [`Repeats`] | Loops, recursion, and the shape of each call |
 //! | [`Activity`] | The critical path of a call |
+//! | [`Comparison`] | Where two sets of runs differ |
 
 mod activity;
+mod compare;
 mod critical;
 mod descendants;
+mod forest;
 mod ids;
 pub mod names;
 mod nest;
@@ -26,15 +29,19 @@ mod tree;
 mod tree_rows;
 
 pub use activity::{Activity, Recorded, Span, Stretch};
+pub use compare::{
+    Comparison, Difference, Differences, ENOUGH_RUNS, RankedPath, Strictness, Verdict,
+};
 pub use critical::{Cause, Part};
 pub use descendants::Descendants;
+pub use forest::{Forest, Room, SetAside};
 pub use ids::IdSet;
 pub use nest::{Call, Nest, Open};
 pub use paths::{Paths, Totals};
 pub use repeats::{Execution, Likeness, Repeats, Repetition};
 pub use spread::Spread;
 pub use texts::Texts;
-pub use tree::{CallTree, Link, Share};
+pub use tree::{CallTree, Link};
 pub use tree_rows::{TreeRow, TreeRows};
 
 /// About what a hash map has allocated.

@@ -1,6 +1,8 @@
 //! What the name of a function tells, in the spellings of Java, C++, Rust, Python, Go and
 //! JavaScript.
 
+use std::borrow::Cow;
+
 /// The name without a source position or a signature: `Queue.put (queue.py:122)` and
 /// `Queue.put(int)` are both `Queue.put`.
 pub fn short(name: &str) -> &str {
@@ -10,6 +12,25 @@ pub fn short(name: &str) -> &str {
     };
     let tail = name.match_indices('(').find(opens_tail);
     tail.map_or(name, |(at, _)| name[..at].trim_end())
+}
+
+/// What stays of a name from one build or run to the next: it lacks a source position such as
+/// ` (queue.py:122)`, and the address and numbers of a Java lambda.
+pub fn lasting(name: &str) -> Cow<'_, str> {
+    let is_position = |tail: &str| {
+        let line = tail
+            .strip_suffix(')')
+            .and_then(|tail| tail.rsplit_once(':'));
+        line.is_some_and(|(_, line)| line.parse::<u32>().is_ok())
+    };
+    let name = match name.rsplit_once(" (") {
+        Some((bare, tail)) if is_position(tail) => bare,
+        _ => name,
+    };
+    match name.split_once("$$Lambda") {
+        Some((class, rest)) => format!("{class}$$Lambda.{}", class_and_method(rest).1).into(),
+        None => name.into(),
+    }
 }
 
 /// What qualifies the name, and the method. The class is empty if there is none.
@@ -135,6 +156,13 @@ mod tests {
             let found = (class_and_method(name).0, brief(name), is_constructor(name));
             assert_eq!(found, (class, shown, constructs), "{name}");
         }
+    }
+
+    #[test]
+    fn a_lasting_name_has_no_position_or_address() {
+        assert_eq!(lasting("put (/a/queue.py:122)"), "put");
+        assert_eq!(lasting("B$$Lambda$82+0x7f97.9928.run"), "B$$Lambda.run");
+        assert_eq!(lasting("load (cold)"), "load (cold)");
     }
 
     #[test]

@@ -57,32 +57,34 @@ impl Paths {
         (self.nodes.len() - 1) as u32
     }
 
+    #[inline]
+    pub fn find(&self, parent: u32, name: u32) -> Option<u32> {
+        if self.nodes[parent as usize].child_count > FEW {
+            return self.indexed.get(&(parent, name)).copied();
+        }
+        (self.children(parent)).find(|&child| self.name(child) == name)
+    }
+
     /// Finds or makes it.
     #[inline]
     pub fn child(&mut self, parent: u32, name: u32) -> u32 {
+        (self.find(parent, name)).unwrap_or_else(|| self.add_child(parent, name))
+    }
+
+    /// The parent must have none of this name.
+    #[inline]
+    pub(crate) fn add_child(&mut self, parent: u32, name: u32) -> u32 {
         let Node {
             child_count,
             latest_child,
             ..
         } = self.nodes[parent as usize];
-        if child_count > FEW {
-            let child = *self
-                .indexed
-                .entry((parent, name))
-                .or_insert(self.nodes.len() as u32);
-            if (child as usize) < self.nodes.len() {
-                return child;
-            }
-        } else if let Some(child) = self
-            .children(parent)
-            .find(|&child| self.name(child) == name)
-        {
-            return child;
-        }
         let child = self.add(name, latest_child);
         let node = &mut self.nodes[parent as usize];
         (node.child_count, node.latest_child) = (child_count + 1, child);
-        if child_count == FEW {
+        if child_count > FEW {
+            self.indexed.insert((parent, name), child);
+        } else if child_count == FEW {
             let mut sibling = child;
             while let Some(node) = self.nodes.get(sibling as usize) {
                 self.indexed.insert((parent, node.name), sibling);

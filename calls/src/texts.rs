@@ -9,10 +9,13 @@ use arrow::datatypes::DataType;
 use arrow::error::ArrowError;
 use foldhash::HashMap;
 
+use crate::squares::mix;
+
 /// The empty text, which also stands for NULL, is number 0.
 pub struct Texts {
     texts: Vec<Arc<str>>,
     numbers: HashMap<Arc<str>, u32>,
+    fingerprints: Vec<u64>,
     text_bytes: usize,
 }
 
@@ -21,6 +24,7 @@ impl Default for Texts {
         let mut texts = Self {
             texts: Vec::new(),
             numbers: HashMap::default(),
+            fingerprints: Vec::new(),
             text_bytes: 0,
         };
         texts.number("");
@@ -34,7 +38,9 @@ impl Texts {
             return number;
         }
         let (number, text) = (self.texts.len() as u32, Arc::<str>::from(text));
-        self.text_bytes += text.len() + 2 * size_of::<usize>();
+        self.text_bytes += text.len() + 3 * size_of::<usize>();
+        let fingerprint = text.bytes().fold(0, |hash, byte| mix(hash, byte.into()));
+        self.fingerprints.push(fingerprint);
         self.texts.push(Arc::clone(&text));
         self.numbers.insert(text, number);
         number
@@ -60,6 +66,11 @@ impl Texts {
             entry.1
         });
         Ok(numbers.collect())
+    }
+
+    /// Unlike its number, it is the same in every query.
+    pub(crate) fn fingerprint(&self, number: u32) -> u64 {
+        self.fingerprints[number as usize]
     }
 
     /// One more than the greatest number.

@@ -4,13 +4,12 @@
 //! under the innermost that contains it. The two nearly always agree, and then one pass holds
 //! only the open calls and the tree. If a named parent turns up somewhere else, as on another
 //! thread, [`CallTree::restart`] asks for a second pass, which links those by id.
-//!
-//! A tree too large for memory is built a [`Share`] of its paths at a time, in a pass for each.
+//! That pass holds the whole tree; the first keeps to a [`Forest`]'s room.
 
 use foldhash::HashMap;
 
-use crate::squares::mix;
-use crate::{Call, IdSet, Nest, Paths, Totals, TreeRows};
+use crate::forest::Place;
+use crate::{Call, Forest, IdSet, Nest, Room, Totals};
 
 /// What a call says of its caller.
 #[derive(Clone, Copy, Debug)]
@@ -29,37 +28,14 @@ struct Scope {
     sought: IdSet,
 }
 
-/// The paths whose hashes end in these bits. The default is all paths.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Share {
-    mask: u64,
-    bits: u64,
-}
-
-impl Share {
-    /// Its four quarters, unless it is too small for that to help.
-    pub fn split(self) -> Option<[Self; 4]> {
-        let quarter = |index: u64| Self {
-            mask: self.mask << 2 | 3,
-            bits: self.bits | index << self.mask.count_ones(),
-        };
-        (self.mask < 255).then(|| [0, 1, 2, 3].map(quarter))
-    }
-}
-
 struct Frame {
-    /// What it hangs under, if that is not the call that contains it.
-    top: Option<u32>,
-    hash: u64,
-    /// Made only once this call or one inside it is in the share.
-    node: Option<u32>,
+    under: Place,
+    place: Place,
     lacks_self_dur: bool,
 }
 
-#[derive(Default)]
 pub struct CallTree {
-    share: Share,
-    paths: Paths,
+    forest: Forest,
     /// Of each group.
     roots: Vec<u32>,
     scopes: Vec<Scope>,
@@ -72,23 +48,29 @@ pub struct CallTree {
 }
 
 impl CallTree {
-    pub fn new(share: Share) -> Self {
+    pub fn new(room: Room) -> Self {
         Self {
-            share,
-            ..Self::default()
+            forest: Forest::new(room, 0),
+            roots: Vec::new(),
+            scopes: Vec::new(),
+            scope: 0,
+            nest: Nest::default(),
+            is_second_pass: false,
+            found: HashMap::default(),
+            stand_ins: HashMap::default(),
         }
     }
 
-    /// Whether calls are being linked by id, which takes the whole tree at once.
-    pub fn is_linking(&self) -> bool {
-        self.is_second_pass
+    pub fn forest(&mut self) -> &mut Forest {
+        &mut self.forest
     }
 
     /// Begins a thread. Each group has a tree, and each scope lies within one group.
     pub fn start_thread(&mut self, group: usize, scope: usize) {
         self.close_before(None);
         while self.roots.len() <= group {
-            self.roots.push(self.paths.add_root());
+            self.roots
+                .push(self.forest.add_root(Some(self.roots.len())));
         }
         if self.scopes.len() <= scope {
             self.scopes.resize_with(scope + 1, Scope::default);
@@ -99,11 +81,13 @@ impl CallTree {
     #[inline]
     fn close_before(&mut self, next: Option<&Call>) {
         while let Some(closed) = self.nest.close_before(next) {
-            if let Some(node) = closed.data.node.filter(|_| closed.data.lacks_self_dur) {
-                self.paths.totals_mut(node).add(Totals {
+            if closed.data.lacks_self_dur {
+                let totals = Totals {
                     self_dur: closed.self_dur,
                     ..Totals::default()
-                });
+                };
+                let depth = self.nest.open.len();
+                (self.forest).add(closed.data.under, depth, closed.call.name, totals);
             }
         }
     }
@@ -114,75 +98,49 @@ impl CallTree {
         self.close_before(Some(&call));
         let scope = &mut self.scopes[self.scope];
         let (root, inside) = (self.roots[scope.group], self.nest.open.last());
-        let mut top = inside.is_none().then_some(root);
+        let mut under = inside.map_or(Place::Node(root), |open| open.data.place);
         match link {
-            Link::Outermost => top = Some(root),
+            Link::Outermost => under = Place::Node(root),
             Link::Parent(id) if inside.is_none_or(|open| open.call.id != id) => {
                 scope.sought.insert(id);
                 if self.is_second_pass && scope.seen.contains(id) {
                     let stand_in = self.stand_ins.entry((self.scope, id));
-                    top = Some(*stand_in.or_insert_with(|| self.paths.add_root()));
+                    under = Place::Node(*stand_in.or_insert_with(|| self.forest.add_root(None)));
                 }
             }
             _ => {}
         }
         scope.seen.insert(call.id);
-        let is_sought = self.is_second_pass && scope.sought.contains(call.id);
-        let above = inside.filter(|_| top.is_none());
-        let hash = mix(
-            above.map_or(scope.group as u64, |open| open.data.hash),
-            call.name.into(),
-        );
-        let is_counted = hash & self.share.mask == self.share.bits;
-        let lacks_self_dur = is_counted && self_dur.is_none();
+        let totals = Totals {
+            count: 1,
+            dur: call.dur(),
+            self_dur: self_dur.unwrap_or(0),
+        };
+        let place = (self.forest).add(under, self.nest.open.len(), call.name, totals);
+        if self.is_second_pass
+            && scope.sought.contains(call.id)
+            && let Place::Node(node) = place
+        {
+            self.found.insert((self.scope, call.id), node);
+        }
+        let lacks_self_dur = self_dur.is_none();
         self.nest.enter(
             call,
             Frame {
-                top,
-                hash,
-                node: None,
+                under,
+                place,
                 lacks_self_dur,
             },
         );
-        if is_counted {
-            let node = self.make_nodes();
-            self.paths.totals_mut(node).add(Totals {
-                count: 1,
-                dur: call.dur(),
-                self_dur: self_dur.unwrap_or(0),
-            });
-            if is_sought {
-                self.found.insert((self.scope, call.id), node);
-            }
-        }
     }
 
-    /// Gives the innermost call its node, and likewise any of its callers that have none.
-    #[inline]
-    fn make_nodes(&mut self) -> u32 {
-        let open = &mut self.nest.open;
-        let placed = open
-            .iter()
-            .rposition(|open| open.data.node.or(open.data.top).is_some());
-        let mut node = 0;
-        for open in &mut open[placed.unwrap_or(0)..] {
-            let (frame, name) = (&mut open.data, open.call.name);
-            let parent = frame.top.unwrap_or(node);
-            node = *frame
-                .node
-                .get_or_insert_with(|| self.paths.child(parent, name));
-        }
-        node
-    }
-
-    /// Ends a pass. If this gives true, all calls must be pushed again, and the share becomes the
-    /// whole tree.
+    /// Ends a pass. If this gives true, all calls must be pushed again.
     pub fn restart(&mut self) -> bool {
         self.close_before(None);
         let is_linked = |scope: &Scope| scope.sought.meets(&scope.seen);
         let again = !self.is_second_pass && self.scopes.iter().any(is_linked);
         if again {
-            (self.paths, self.roots, self.share) = Default::default();
+            (self.forest, self.roots) = (Forest::new(Room::ANY, 0), Vec::new());
             self.is_second_pass = true;
         }
         again
@@ -198,8 +156,9 @@ impl CallTree {
                 hung.entry(node).or_default().push(*stand_in);
             }
         }
-        let old = std::mem::take(&mut self.paths);
-        let roots: Vec<_> = self.roots.iter().map(|_| self.paths.add_root()).collect();
+        let paths = &mut self.forest.paths;
+        let old = std::mem::take(paths);
+        let roots: Vec<_> = self.roots.iter().map(|_| paths.add_root()).collect();
         // Calls that are their own ancestors are reached from no root, and become outermost.
         let strays = (stand_ins.iter())
             .map(|&((scope, _), stand_in)| (stand_in, roots[self.scopes[scope].group]));
@@ -210,7 +169,7 @@ impl CallTree {
             if std::mem::replace(&mut is_copied[from as usize], true) {
                 continue;
             }
-            self.paths.totals_mut(to).add(old.totals(from));
+            paths.totals_mut(to).add(old.totals(from));
             pending.extend(
                 hung.get(&from)
                     .into_iter()
@@ -218,17 +177,17 @@ impl CallTree {
                     .map(|&more| (more, to)),
             );
             for child in old.children(from) {
-                pending.push((child, self.paths.child(to, old.name(child))));
+                pending.push((child, paths.child(to, old.name(child))));
             }
         }
-        self.roots = roots;
+        self.forest.roots = roots.into_iter().enumerate().collect();
     }
 
-    pub fn into_rows(mut self) -> TreeRows {
+    pub fn into_forest(mut self) -> Forest {
         if self.is_second_pass {
             self.graft();
         }
-        TreeRows::new(self.paths, self.roots)
+        self.forest
     }
 
     pub fn bytes(&self) -> usize {
@@ -236,7 +195,7 @@ impl CallTree {
         let scope = self.scopes.get(self.scope);
         let sets = scope.map_or(0, |scope| scope.seen.bytes() + scope.sought.bytes());
         let copies = 1 + usize::from(self.is_second_pass);
-        copies * self.paths.bytes()
+        copies * self.forest.bytes()
             + (sets + size_of::<Scope>()) * self.scopes.len()
             + self.nest.bytes()
             + crate::map_bytes(&self.found)

@@ -1,13 +1,22 @@
 //! Lists the nodes of call trees, depth first, each with its path as text.
 
-use std::fmt::Write;
-
 use crate::squares::mix;
 use crate::{Paths, Texts, Totals, vec_bytes};
 
-const SEPARATOR: &str = " > ";
+pub(crate) const SEPARATOR: &str = " > ";
 /// A long path keeps this many names at each end. Whole paths would be quadratic in the depth.
-const PATH_ENDS: usize = 64;
+pub(crate) const PATH_ENDS: usize = 64;
+
+/// Of a path, given that of the path above it, or 0.
+#[inline]
+pub(crate) fn path_id(above: i64, name: u32, names: &Texts) -> i64 {
+    (mix(above as u64, names.fingerprint(name)) >> 1) as i64
+}
+
+/// What stands for the middle of a long path, which ends at this id.
+pub(crate) fn left_out(count: usize, path_id: i64) -> String {
+    format!("({count} more #{path_id})")
+}
 
 pub struct TreeRow {
     pub group: usize,
@@ -29,18 +38,18 @@ struct Ancestor {
 #[derive(Default)]
 pub struct TreeRows {
     paths: Paths,
-    roots: Vec<u32>,
+    /// With their groups.
+    roots: Vec<(usize, u32)>,
     groups_begun: usize,
     /// Nodes and their depths.
     pending: Vec<(u32, usize)>,
     ancestors: Vec<Ancestor>,
-    name_hashes: Vec<u64>,
     whole: String,
     short: String,
 }
 
 impl TreeRows {
-    pub(crate) fn new(paths: Paths, roots: Vec<u32>) -> Self {
+    pub(crate) fn new(paths: Paths, roots: Vec<(usize, u32)>) -> Self {
         Self {
             paths,
             roots,
@@ -49,19 +58,15 @@ impl TreeRows {
     }
 
     /// A node and its path. Skips the nodes that only lead to others.
+    #[inline]
     pub fn next(&mut self, names: &Texts) -> Option<(TreeRow, &str)> {
-        for name in self.name_hashes.len()..names.count() {
-            let bytes = names[name as u32].bytes();
-            self.name_hashes
-                .push(bytes.fold(0, |hash, byte| mix(hash, byte.into())));
-        }
         let mut node = self.advance(names)?;
         while self.paths.totals(node).count == 0 {
             node = self.advance(names)?;
         }
         let (own, above) = self.ancestors.split_last()?;
         let row = TreeRow {
-            group: self.groups_begun - 1,
+            group: self.roots[self.groups_begun - 1].0,
             path_id: own.path_id,
             parent_path_id: above.last().map(|parent| parent.path_id),
             depth: above.len(),
@@ -73,7 +78,7 @@ impl TreeRows {
 
     fn advance(&mut self, names: &Texts) -> Option<u32> {
         while self.pending.is_empty() {
-            let root = *self.roots.get(self.groups_begun)?;
+            let (_, root) = *self.roots.get(self.groups_begun)?;
             self.groups_begun += 1;
             (self.pending).extend(self.paths.children(root).map(|node| (node, 0)));
         }
@@ -84,27 +89,25 @@ impl TreeRows {
         self.whole.truncate(parent.map_or(0, |parent| parent.end));
         self.whole.extend(parent.map(|_| SEPARATOR));
         self.whole += &names[name];
-        let above = parent.map_or(0, |parent| parent.path_id as u64);
+        let above = parent.map_or(0, |parent| parent.path_id);
         self.ancestors.push(Ancestor {
-            path_id: (mix(above, self.name_hashes[name as usize]) >> 1) as i64,
+            path_id: path_id(above, name, names),
             end: self.whole.len(),
         });
         Some(node)
     }
 
     fn path(&mut self) -> &str {
-        let left_out = self.ancestors.len().saturating_sub(2 * PATH_ENDS);
-        if left_out == 0 {
+        let count = self.ancestors.len().saturating_sub(2 * PATH_ENDS);
+        if count == 0 {
             return &self.whole;
         }
         let head = &self.whole[..self.ancestors[PATH_ENDS - 1].end];
-        let Ancestor { end, path_id } = self.ancestors[PATH_ENDS + left_out - 1];
+        let Ancestor { end, path_id } = self.ancestors[PATH_ENDS + count - 1];
         let tail = &self.whole[end..];
         self.short.clear();
-        let _ = write!(
-            self.short,
-            "{head}{SEPARATOR}({left_out} more #{path_id}){tail}"
-        );
+        self.short
+            .extend([head, SEPARATOR, &left_out(count, path_id), tail]);
         &self.short
     }
 

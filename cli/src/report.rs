@@ -1,7 +1,7 @@
 //! `tine report`: one page with all that the packs can say about a feed.
 
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use tine_engine::output::{printable, write_file};
 
@@ -19,25 +19,14 @@ pub struct Report {
 
 impl Report {
     pub async fn run(mut self, global: &Global) -> Result<()> {
-        let extension = self
-            .output
-            .extension()
-            .unwrap_or_default()
-            .to_ascii_lowercase();
-        if !["html", "htm", ""].iter().any(|known| extension == *known) {
-            let problem = format!("{} would hold a web page", self.output.display());
-            return Err(Failure::usage(problem, "end its name in .html"));
-        }
+        check_page_name(&self.output)?;
         let traces = sources::feed_or_trace(&mut self.feed, &self.output)?;
         let report = global
             .engine(&traces, true)
             .await?
             .report(&self.feed)
             .await?;
-        write_file(&self.output, async |file| {
-            Ok(file.write_all(report.html.as_bytes())?)
-        })
-        .await?;
+        write_page(&self.output, &report.html).await?;
         eprintln!(
             "Wrote {}: {}",
             self.output.display(),
@@ -50,4 +39,17 @@ impl Report {
         }
         ending
     }
+}
+
+pub fn check_page_name(path: &Path) -> Result<()> {
+    let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
+    if ["html", "htm", ""].iter().any(|known| extension == *known) {
+        return Ok(());
+    }
+    let problem = format!("{} would hold a web page", path.display());
+    Err(Failure::usage(problem, "end its name in .html"))
+}
+
+pub async fn write_page(path: &Path, html: &str) -> Result<()> {
+    Ok(write_file(path, async |file| Ok(file.write_all(html.as_bytes())?)).await?)
 }

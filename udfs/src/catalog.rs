@@ -340,6 +340,14 @@ const BUILT_IN: &[FilterDoc] = &[
         "TABLE(feed, call_id, ts, dur, feedlet, thread, id, name, kind, state, state_group)",
         "The work and waits, across children, flows and wake-ups, that decided when each call ended",
     ),
+    table(
+        "compare",
+        "a table, b table, confidence float DEFAULT 0.99, tolerance float DEFAULT 0.01",
+        "TABLE(rank, path, name, depth, count_a, count_b, self_dur_a, self_dur_b, change, \
+         change_low, change_high, verdict, share, rounds, growth, general_growth, parting, \
+         parting_ts_a, parting_ts_b, unit, path_id, parent_path_id)",
+        "Where the calls or stacks of two sets of runs differ, by path, ranked",
+    ),
     scalar(
         "short_name",
         "name text",

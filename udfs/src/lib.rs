@@ -33,6 +33,7 @@ pub use exec::{KeyShare, PackedFilter, TimeFilterExec};
 pub use origin::{Aligned, aligned, computed_by};
 pub use plugin::{SeriesFilter, register};
 pub use sql::{named_feeds, prepare_call, prepare_statement, select_all, wrap_in_subquery};
+pub use tine_calls::{ENOUGH_RUNS, names::matches as wildcard_match};
 
 extensions_options! {
     /// What `SET filters.…` changes.

@@ -1,5 +1,6 @@
 //! Each algorithm against a slow model that shares none of its code.
 
+mod compare;
 mod critical;
 mod repeats;
 mod trace;

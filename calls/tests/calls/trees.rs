@@ -4,20 +4,16 @@ use std::collections::BTreeMap;
 
 use proptest::collection::vec;
 use proptest::prelude::*;
-use tine_calls::{CallTree, Descendants, IdSet, Link, Share, Span, Totals};
+use tine_calls::{CallTree, Descendants, Forest, IdSet, Link, Room, Span, Totals};
 
 use crate::trace::{children, names, scripts, seeded, thread};
 
-fn tree(spans: &[Span], link: impl Fn(&Span) -> Link) -> BTreeMap<String, Totals> {
-    share_of_tree(Share::default(), spans, link)
+pub fn tree(spans: &[Span], link: impl Fn(&Span) -> Link) -> BTreeMap<String, Totals> {
+    tree_in(Room::FIRST, spans, link)
 }
 
-fn share_of_tree(
-    share: Share,
-    spans: &[Span],
-    link: impl Fn(&Span) -> Link,
-) -> BTreeMap<String, Totals> {
-    let mut tree = CallTree::new(share);
+fn tree_in(room: Room, spans: &[Span], link: impl Fn(&Span) -> Link) -> BTreeMap<String, Totals> {
+    let mut tree = CallTree::new(room);
     loop {
         for thread in spans.chunk_by(|a, b| a.feedlet == b.feedlet) {
             tree.start_thread(0, 0);
@@ -29,19 +25,27 @@ fn share_of_tree(
             break;
         }
     }
-    let (mut rows, names, mut found) = (tree.into_rows(), names(), BTreeMap::new());
-    while let Some((row, path)) = rows.next(&names) {
-        assert_eq!(found.insert(path.to_owned(), row.totals), None);
+    let (mut forests, names, mut found) = (vec![tree.into_forest()], names(), BTreeMap::new());
+    while let Some(mut forest) = forests.pop() {
+        forest.spill().unwrap();
+        let (mut rows, rest) = forest.into_rows();
+        while let Some((row, path)) = rows.next(&names) {
+            assert_eq!(found.insert(path.to_owned(), row.totals), None);
+        }
+        forests.extend(
+            rest.into_iter()
+                .map(|calls| calls.grow(room, Forest::spill).unwrap()),
+        );
     }
     found
 }
 
-fn stated(span: &Span) -> Link {
+pub fn stated(span: &Span) -> Link {
     span.parent_id.map_or(Link::Outermost, Link::Parent)
 }
 
 /// The span, then its callers.
-fn lineage<'a>(spans: &'a [Span], span: &'a Span) -> impl Iterator<Item = &'a Span> {
+pub fn lineage<'a>(spans: &'a [Span], span: &'a Span) -> impl Iterator<Item = &'a Span> {
     std::iter::successors(Some(span), |span| {
         spans
             .iter()
@@ -50,7 +54,7 @@ fn lineage<'a>(spans: &'a [Span], span: &'a Span) -> impl Iterator<Item = &'a Sp
 }
 
 /// Two threads. The outermost calls of the first were made by calls of the second.
-fn linked() -> impl Strategy<Value = Vec<Span>> {
+pub fn linked() -> impl Strategy<Value = Vec<Span>> {
     (scripts(), scripts(), vec(0..40_usize, 30)).prop_map(|(first, second, picks)| {
         let (mut first, second) = (thread(0, &first), thread(1, &second));
         let outermost = first.iter_mut().filter(|span| span.parent_id.is_none());
@@ -85,12 +89,14 @@ proptest! {
     }
 
     #[test]
-    fn the_shares_of_a_tree_make_up_the_whole(script in scripts()) {
-        let spans = thread(0, &script);
-        let shares = Share::default().split().unwrap().map(|share| share_of_tree(share, &spans, stated));
-        let mut rows: Vec<_> = shares.into_iter().flatten().collect();
-        rows.sort_by(|a, b| a.0.cmp(&b.0));
-        prop_assert_eq!(rows, Vec::from_iter(tree(&spans, stated)));
+    fn calls_set_aside_make_up_the_whole(script in scripts(), paths in 1..6_usize, shift in 0..40) {
+        let mut spans = thread(0, &script);
+        for span in &mut spans {
+            (span.call.ts, span.call.end) = (span.call.ts << shift, span.call.end << shift);
+            // It is inside other calls, and yet hangs under none.
+            span.parent_id = span.parent_id.filter(|_| span.call.name != 3);
+        }
+        prop_assert_eq!(tree_in(Room { paths, buckets: 2 }, &spans, stated), tree(&spans, stated));
     }
 
     #[test]
@@ -117,6 +123,17 @@ fn calls_that_are_their_own_ancestors_are_counted_once() {
         .into_values()
         .map(|totals| totals.count);
     assert_eq!(counts.collect::<Vec<_>>(), [1, 1]);
+}
+
+#[test]
+fn spilled_calls_come_back() {
+    let step = |n: u32| ["a", "b", ".", "c.", "."][(n.wrapping_mul(n) / 7 % 5) as usize];
+    let spans = thread(0, &String::from_iter((0..20_000).map(step)));
+    let room = Room {
+        paths: 20,
+        buckets: 2,
+    };
+    assert_eq!(tree_in(room, &spans, stated), tree(&spans, stated));
 }
 
 #[test]

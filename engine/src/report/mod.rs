@@ -3,7 +3,7 @@
 //! An `ASSERT` opens a chapter, which is left out unless it holds. Each query or figure after it
 //! is a section, headed by its comment, and left out if it has no rows.
 
-mod page;
+pub(crate) mod page;
 pub(crate) mod predefined;
 mod table;
 
@@ -33,7 +33,7 @@ pub struct Report {
     pub problems: Vec<Error>,
 }
 
-struct Chapter {
+pub(crate) struct Chapter {
     title: String,
     sections: Vec<Section>,
 }
@@ -60,10 +60,14 @@ impl Engine {
             let file = format!("{}/report.sql", pack.name);
             chapters.extend(self.chapters(&file, &pack.report, &variables).await?);
         }
-        chapters.retain(|chapter| !chapter.sections.is_empty());
         let sections = chapters.iter().flat_map(|chapter| &chapter.sections);
         Ok(Report {
-            html: page::write(entry, description, &chapters),
+            html: page::write(
+                &entry.name,
+                &page::facts(entry, description),
+                None,
+                &chapters,
+            ),
             problems: sections
                 .filter_map(|section| section.content.clone().err())
                 .collect(),
@@ -83,51 +87,61 @@ impl Engine {
         let names = self.packs.function_names().into_iter();
         let own = names.filter_map(|name| Some((name.clone(), self.packs.function(&name)?)));
         session.catalog.temporary_functions.lock().extend(own);
+        chapters(&mut session, file, sql, variables).await
+    }
+}
 
-        let mut script = Script::new(sql, variables.clone())?;
-        let mut chapters = vec![Chapter {
-            title: file.into(),
-            sections: Vec::new(),
-        }];
-        let mut applies = true;
-        loop {
-            let line = match applies {
-                true => script.next(&session).await,
-                false => script.skip_to_assertion(),
-            };
-            let Some(line) = line.map_err(|error| in_file(error, Path::new(file)))? else {
-                return Ok(chapters);
-            };
-            let content = match &line.statement.command {
-                Command::Assert(assertion) => {
-                    let planning = session.planning().await?;
-                    let checking = Checking {
-                        planning: &planning,
-                        parameters: Vec::new(),
-                        folders: &Folders::default(),
-                    };
-                    let holds = checking
-                        .findings(assertion)
-                        .await
-                        .map(|findings| findings.is_empty());
-                    applies = matches!(holds, Ok(true));
-                    chapters.push(Chapter {
-                        title: assertion.message.clone(),
-                        sections: Vec::new(),
-                    });
-                    holds.map(|_| None)
-                }
-                _ => content(&mut session, &line).await,
-            };
-            if let (Some(content), Some(chapter)) = (content.transpose(), chapters.last_mut()) {
-                chapter.sections.push(Section {
-                    title: line.comment.first().copied().unwrap_or_default().into(),
-                    explanation: line.comment.get(1..).unwrap_or_default().join(" "),
-                    content: content
-                        .map_err(|error| in_file(at_line(error, line.number), Path::new(file))),
-                    sql: line.statement.text,
+/// Those of a script that have any sections.
+pub(crate) async fn chapters(
+    session: &mut Session,
+    file: &str,
+    sql: &str,
+    variables: &Variables,
+) -> Result<Vec<Chapter>> {
+    let mut script = Script::new(sql, variables.clone())?;
+    let mut chapters = vec![Chapter {
+        title: file.into(),
+        sections: Vec::new(),
+    }];
+    let mut applies = true;
+    loop {
+        let line = match applies {
+            true => script.next(session).await,
+            false => script.skip_to_assertion(),
+        };
+        let Some(line) = line.map_err(|error| in_file(error, Path::new(file)))? else {
+            chapters.retain(|chapter| !chapter.sections.is_empty());
+            return Ok(chapters);
+        };
+        let content = match &line.statement.command {
+            Command::Assert(assertion) => {
+                let planning = session.planning().await?;
+                let checking = Checking {
+                    planning: &planning,
+                    parameters: Vec::new(),
+                    folders: &Folders::default(),
+                };
+                let holds = checking
+                    .findings(assertion)
+                    .await
+                    .map(|findings| findings.is_empty());
+                applies = matches!(holds, Ok(true));
+                chapters.push(Chapter {
+                    title: assertion.message.clone(),
+                    sections: Vec::new(),
                 });
+                holds.map(|_| None)
             }
+            _ => content(session, &line).await,
+        };
+        if let (Some(content), Some(chapter)) = (content.transpose(), chapters.last_mut()) {
+            chapter.sections.push(Section {
+                title: line.comment.first().copied().unwrap_or_default().into(),
+                explanation: line.comment.get(1..).unwrap_or_default().join(" "),
+                content: content
+                    .map_err(|error| in_file(at_line(error, line.number), Path::new(file))),
+                sql: line.statement.text,
+            });
         }
     }
 }

@@ -8,11 +8,8 @@ use super::table::rounded;
 use super::{Chapter, Section};
 use crate::output::escape_markup as escape;
 
-pub(super) fn write(
-    feed: &FeedEntry,
-    description: &FeedDescription,
-    chapters: &[Chapter],
-) -> String {
+/// `setup` is SQL that ran before that of the sections.
+pub(crate) fn write(title: &str, facts: &str, setup: Option<&str>, chapters: &[Chapter]) -> String {
     let links = chapters.iter().enumerate().map(|(number, chapter)| {
         format!(
             "<a href=\"#chapter-{number}\">{}</a>",
@@ -29,14 +26,22 @@ pub(super) fn write(
     format!(
         include_str!("page.html"),
         style = include_str!("page.css"),
-        title = escape(&feed.name),
-        facts = escape(&facts(feed, description)),
+        title = escape(title),
+        facts = escape(facts),
+        setup = setup.map(folded_sql).unwrap_or_default(),
         links = links.format("\n"),
         chapters = body.format("\n"),
     )
 }
 
-fn facts(feed: &FeedEntry, description: &FeedDescription) -> String {
+fn folded_sql(sql: &str) -> String {
+    format!(
+        "<details><summary>SQL</summary><pre>{}</pre></details>",
+        escape(sql)
+    )
+}
+
+pub(super) fn facts(feed: &FeedEntry, description: &FeedDescription) -> String {
     let length = feed
         .span
         .map(|(start, end)| format_duration(i128::from(end) - i128::from(start)));
@@ -80,9 +85,9 @@ fn section(section: &Section) -> String {
         ),
     };
     format!(
-        "<section>\n{}{}{content}\n<details><summary>SQL</summary><pre>{}</pre></details>\n</section>",
+        "<section>\n{}{}{content}\n{}\n</section>",
         unless_empty("h3", &section.title),
         unless_empty("p", &section.explanation),
-        escape(&section.sql),
+        folded_sql(&section.sql),
     )
 }

@@ -27,13 +27,21 @@ pub enum CallsOperation {
     Repetitions(Likeness),
     Patterns(Likeness),
     CriticalPath,
+    /// The bits of two floats.
+    Compare {
+        confidence: u64,
+        tolerance: u64,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct CallsNode {
     pub name: &'static str,
+    /// The name of the first input, for errors.
+    pub argument: &'static str,
     pub operation: CallsOperation,
-    /// The calls, and for `subtree` the table `intervals`, whose columns the result has.
+    /// The calls. `compare` has two sets of them, and `subtree` also the table `intervals`, whose
+    /// columns its result has.
     pub inputs: Vec<LogicalPlan>,
     /// Those of the catalog's entry.
     pub tables: Vec<LogicalPlan>,
@@ -48,7 +56,7 @@ impl CallsNode {
     }
 
     pub fn label(&self) -> String {
-        format!("the argument \"calls\" of {}", self.name)
+        format!("the argument \"{}\" of {}", self.argument, self.name)
     }
 }
 
@@ -81,7 +89,10 @@ impl UserDefinedLogicalNodeCore for CallsNode {
     }
 
     fn with_exprs_and_inputs(&self, _: Vec<Expr>, inputs: Vec<LogicalPlan>) -> Result<Self> {
-        let schema = inputs.get(1).map_or(&self.schema, LogicalPlan::schema);
+        let rows = inputs
+            .get(1)
+            .filter(|_| self.operation == CallsOperation::Subtree);
+        let schema = rows.map_or(&self.schema, LogicalPlan::schema);
         Ok(Self {
             schema: Arc::clone(schema),
             inputs,
@@ -90,12 +101,15 @@ impl UserDefinedLogicalNodeCore for CallsNode {
     }
 
     fn necessary_children_exprs(&self, outputs: &[usize]) -> Option<Vec<Vec<usize>>> {
-        let all = (0..self.inputs[0].schema().fields().len()).collect();
+        let all = |input: &LogicalPlan| (0..input.schema().fields().len()).collect();
         let rows = self.inputs.get(1).map(|rows| {
+            if self.operation != CallsOperation::Subtree {
+                return all(rows);
+            }
             let own = PICKED_BY.map(|name| rows.schema().index_of_column_by_name(None, name));
             let needed = chain(outputs.iter().copied(), own.into_iter().flatten());
             needed.sorted().dedup().collect()
         });
-        Some(chain([all], rows).collect())
+        Some(chain([all(&self.inputs[0])], rows).collect())
     }
 }

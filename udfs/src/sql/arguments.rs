@@ -386,6 +386,20 @@ impl<'a> Arguments<'a> {
         }
     }
 
+    /// A literal from 0 up to 1.
+    pub fn share(&mut self, name: &str, default: f64) -> Result<f64> {
+        let Some(value) = self.values.remove(name) else {
+            return Ok(default);
+        };
+        match value.to_string().trim_matches(['(', ')', '\'']).parse() {
+            Ok(share @ 0.0..1.0) => Ok(share),
+            _ => plan_err!(
+                "the {name} of {} cannot be {value}\n  help: write a number from 0 up to 1, such as {default}",
+                self.filter.name
+            ),
+        }
+    }
+
     pub fn by(&mut self) -> Result<By> {
         let mut by = By::default();
         let mut pending: Vec<_> = self.values.remove("by").into_iter().collect();

@@ -16,7 +16,7 @@ use crate::plan::{CallsNode, CallsOperation};
 
 pub const SELECT_ALL: &str = "select them with SELECT * FROM intervals WHERE …";
 
-type Columns = &'static [(&'static str, DataType)];
+pub type Columns = &'static [(&'static str, DataType)];
 
 const TREE: Columns = &[
     ("path", Utf8View),
@@ -72,6 +72,16 @@ const CRITICAL_PATH: Columns = &[
     ("state_group", Utf8View),
 ];
 
+/// Stored calls of several threads would nest wrongly as one.
+pub fn require_thread(calls: &LogicalPlan, label: &str) -> Result<()> {
+    if find(calls, "thread").is_none() && reads(calls, &[Table::Intervals])? {
+        let advice =
+            "calls nest within a thread, so select feedlet too, or 0 AS feedlet for one thread";
+        require(calls, label, "feedlet", advice)?;
+    }
+    Ok(())
+}
+
 /// `None` if the call is of another function.
 pub fn plan_calls(arguments: &mut Arguments, by: &By) -> Result<Option<LogicalPlan>> {
     use CallsOperation::*;
@@ -85,6 +95,7 @@ pub fn plan_calls(arguments: &mut Arguments, by: &By) -> Result<Option<LogicalPl
         "repetitions" => Repetitions(arguments.choice("same", &Likeness::NAMED)?),
         "execution_patterns" => Patterns(arguments.choice("same", &Likeness::NAMED)?),
         "critical_path" => CriticalPath,
+        "compare" => return super::compare::plan_compare(arguments).map(Some),
         _ => return Ok(None),
     };
     let calls = arguments.table("calls")?;
@@ -95,6 +106,7 @@ pub fn plan_calls(arguments: &mut Arguments, by: &By) -> Result<Option<LogicalPl
         .map(|table| arguments.table(table));
     let mut node = CallsNode {
         name,
+        argument: "calls",
         operation,
         inputs: Vec::new(),
         tables: tables.try_collect()?,
@@ -110,6 +122,7 @@ pub fn plan_calls(arguments: &mut Arguments, by: &By) -> Result<Option<LogicalPl
         Repetitions(_) => (&["ts", "dur", "name"], &["feed", "id", "thread"]),
         Subtree | Patterns(_) => (&["feed", "id"], &[]),
         CriticalPath => (&["feed", "id", "ts", "dur"], &[]),
+        Compare { .. } => unreachable!("it is planned apart"),
     };
     for column in chain(required.iter().copied(), keys()) {
         require(&calls, &node.label(), column, SELECT_ALL)?;
@@ -119,10 +132,8 @@ pub fn plan_calls(arguments: &mut Arguments, by: &By) -> Result<Option<LogicalPl
         .into_iter()
         .find(has)
         .filter(|_| is_nested);
-    if is_nested && thread.is_none() && !by.mixes && reads(&calls, &[Table::Intervals])? {
-        let advice =
-            "calls nest within a thread, so select feedlet too, or 0 AS feedlet for one thread";
-        require(&calls, &node.label(), "feedlet", advice)?;
+    if is_nested && !by.mixes {
+        require_thread(&calls, &node.label())?;
     }
 
     let (passed, computed): (Vec<_>, &[Columns]) = match node.operation {
@@ -134,7 +145,7 @@ pub fn plan_calls(arguments: &mut Arguments, by: &By) -> Result<Option<LogicalPl
             let passed = ["feed", "feedlet", "thread"].into_iter().filter(has);
             (passed.collect(), &[REPETITIONS, SPREAD])
         }
-        Subtree => (Vec::new(), &[]),
+        Subtree | Compare { .. } => (Vec::new(), &[]),
         Patterns(_) => (Vec::new(), &[PATTERNS, SPREAD]),
         CriticalPath => (Vec::new(), &[CRITICAL_PATH]),
     };

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod calls;
+mod compare;
 mod expand;
 mod names;
 mod stream;

@@ -1,17 +1,48 @@
 //! Loops drawn as boxes. A box spans its loop's time, and shows the first round stretched to fit.
+//!
+//! The first round of a recursion is its outermost call. The calls of that name inside it are
+//! drawn closed, without what they called.
+
+use std::cell::Cell;
 
 use tine_calls::{Call, Repetition};
 
+use super::MOST_LANES;
 use crate::reduce::lanes::Ruler;
 
 /// The room for a box's label.
 pub(super) const HEADING: f64 = 14.0;
 const LEAST_HEIGHT: f64 = 2.0 * HEADING;
+/// Fewer rounds are more often a wrapper inside a wrapper, which hold all that there is to see.
+const LEAST_RECURSION: i64 = 8;
 
 pub(super) struct Fold {
     pub repetition: Repetition,
     pub span: (f64, f64),
     pub inside: Folds,
+    /// The latest further round of a recursion, and its depth.
+    closed: Cell<Option<(Call, usize)>>,
+}
+
+impl Fold {
+    /// Whether the call is in a later round. Calls come in order.
+    fn hides(&self, call: &Call, depth: usize) -> bool {
+        let Repetition {
+            first, first_end, ..
+        } = &self.repetition;
+        let is_in = |(round, above): (Call, usize)| {
+            depth > above && round.ts <= call.ts && call.end <= round.end
+        };
+        let is_hidden = call.end > *first_end || self.closed.get().is_some_and(is_in);
+        if !is_hidden
+            && self.repetition.is_recursion
+            && call.name == first.name
+            && depth > self.repetition.depth
+        {
+            self.closed.set(Some((*call, depth)));
+        }
+        is_hidden
+    }
 }
 
 pub(super) struct Placed {
@@ -50,7 +81,7 @@ impl Folds {
         let (mut folds, mut level) = (self, 0);
         while let Some(index) = folds.holder(call, depth) {
             let fold = &folds.boxes[index];
-            if call.end > fold.repetition.first_end {
+            if fold.hides(call, depth) {
                 return None;
             }
             (folds, level) = (&fold.inside, level + 1);
@@ -66,18 +97,31 @@ impl Folds {
     pub fn has_room_for(&self, repetition: &Repetition) -> bool {
         let placed = self.place(&whole(repetition), repetition.depth);
         let is_tall = placed.is_some_and(|Placed { span, .. }| span.1 - span.0 >= LEAST_HEIGHT);
-        is_tall && !repetition.is_recursion && repetition.first_end > repetition.first.ts
+        let is_same = |(fold, _): &(&Fold, usize)| {
+            let known = &fold.repetition;
+            known.is_recursion
+                && (known.first.ts, known.depth) == (repetition.first.ts, repetition.depth)
+        };
+        let is_new_recursion =
+            || repetition.rounds.count >= LEAST_RECURSION && !self.all().iter().any(is_same);
+        is_tall
+            && repetition.depth < MOST_LANES
+            && repetition.first_end > repetition.first.ts
+            && (!repetition.is_recursion || is_new_recursion())
     }
 
     /// Adds the outermost of some loops that have room. Stretching changes what fits inside them.
     pub fn add(&mut self, mut loops: Vec<Repetition>) {
         loops.sort_by_key(|found| (found.first.ts, -i128::from(found.end), found.depth));
         let mut taken_to = i64::MIN;
-        for repetition in loops {
+        for mut repetition in loops {
             if repetition.first.ts < taken_to {
                 continue;
             }
             taken_to = repetition.end;
+            if repetition.is_recursion {
+                repetition.pattern += ", recursively";
+            }
             let (time, mut folds) = (whole(&repetition), &mut *self);
             while let Some(index) = folds.holder(&time, repetition.depth) {
                 folds = &mut folds.boxes[index].inside;
@@ -93,6 +137,7 @@ impl Folds {
                     repetition,
                     span: (from, to),
                     inside: Folds::new(ruler),
+                    closed: Cell::default(),
                 },
             );
         }
@@ -110,8 +155,10 @@ impl Folds {
     }
 }
 
+/// It has no name, so that it is not taken for a round of a recursion.
 fn whole(repetition: &Repetition) -> Call {
     Call {
+        name: u32::MAX,
         end: repetition.end,
         ..repetition.first
     }

@@ -5,6 +5,9 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, Int32Array, Int64Array, StringViewArray};
 use tine_calls::Spread;
 
+/// A batch ends early once its paths are this long.
+pub const BATCH_TEXT: usize = 1 << 20;
+
 pub fn integers<R, T: Into<Option<i64>>>(rows: &[R], value: impl Fn(&R) -> T) -> ArrayRef {
     Arc::new(Int64Array::from_iter(
         rows.iter().map(|row| value(row).into()),

@@ -1,6 +1,7 @@
 //! Runs the functions over calls. The algorithms are in `tine_calls`.
 
 mod columns;
+mod compare;
 mod critical;
 mod read;
 mod repeats;
@@ -20,6 +21,7 @@ use datafusion::physical_expr::LexOrdering;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
+use tine_calls::Strictness;
 
 use super::ahead::run_ahead;
 use super::layout::{ASCENDING, sort_exprs};
@@ -65,6 +67,19 @@ impl PartitionStream for Run {
             CallsOperation::Repetitions(likeness) => repeats::repetitions(run, likeness),
             CallsOperation::Patterns(likeness) => repeats::patterns(run, likeness),
             CallsOperation::CriticalPath => critical::run(run),
+            CallsOperation::Compare {
+                confidence,
+                tolerance,
+            } => {
+                let [confidence, tolerance] = [confidence, tolerance].map(f64::from_bits);
+                compare::run(
+                    run,
+                    Strictness {
+                        confidence,
+                        tolerance,
+                    },
+                )
+            }
         };
         let batches = run_ahead(Arc::clone(self.schema()), paced(batches, self.batch_rows()));
         Box::pin(RecordBatchStreamAdapter::new(
@@ -75,6 +90,19 @@ impl PartitionStream for Run {
 }
 
 impl Run {
+    /// For reading `a` or `b` as the calls.
+    fn of_argument(&self, side: usize) -> Self {
+        let node = CallsNode {
+            argument: ["a", "b"][side],
+            inputs: vec![self.node.inputs[side].clone()],
+            ..CallsNode::clone(&self.node)
+        };
+        Self {
+            node: Arc::new(node),
+            state: Arc::clone(&self.state),
+        }
+    }
+
     fn schema_of_calls(&self) -> &SchemaRef {
         self.node.inputs[0].schema().inner()
     }
@@ -125,6 +153,10 @@ impl Held {
                 self.remedy
             )
         })
+    }
+
+    fn release(&self, bytes: usize) {
+        self.reservation.shrink(bytes.min(self.reservation.size()));
     }
 
     /// Whether that much is granted, and leaves a third of the pool to the rest of the query.

@@ -6,17 +6,34 @@ use arrow::array::{Array, ArrayRef, AsArray, Int64Array, RecordBatch};
 use arrow::compute::cast;
 use arrow::datatypes::DataType;
 use datafusion::common::{Result, exec_datafusion_err, exec_err};
+use datafusion::execution::SessionState;
 use datafusion::logical_expr::utils::conjunction;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, ident};
 use datafusion::physical_plan::execute_stream;
 use futures::StreamExt;
 use itertools::{Itertools, chain};
-use tine_calls::{Call, Texts};
+use tine_calls::{Call, Link, Texts};
 
 use super::Run;
+use crate::exec::ahead::run_ahead;
 use crate::exec::{Batches, convert, groups, paced};
 
 pub const STORED_ORDER: [&str; 4] = ["feed", "feedlet", "ts", "id"];
+
+fn is_stored_order(order: &[&str]) -> bool {
+    STORED_ORDER.starts_with(order) || STORED_ORDER[1..].starts_with(order)
+}
+
+/// Whether the plan only picks rows and columns of a table.
+fn is_plain_scan(plan: &LogicalPlan) -> bool {
+    match plan {
+        LogicalPlan::Projection(kept) => {
+            kept.expr.iter().all(|expr| expr.try_as_col().is_some()) && is_plain_scan(&kept.input)
+        }
+        LogicalPlan::Filter(_) | LogicalPlan::SubqueryAlias(_) => is_plain_scan(plan.inputs()[0]),
+        plan => matches!(plan, LogicalPlan::TableScan(_)),
+    }
+}
 
 impl Run {
     /// Some columns of some rows, in order. No `columns` are all, and `-dur` is descending.
@@ -40,9 +57,21 @@ impl Run {
                 name => ident(name).sort(true, false),
             }))?;
         }
-        let plan = self.state.create_physical_plan(&plan.build()?).await?;
-        let batches = execute_stream(plan, self.state.task_ctx())?;
-        Ok(paced(batches.boxed(), self.batch_rows()))
+        // Merging the partitions of a scan costs more than one thread takes to read them in order.
+        let mut state = SessionState::clone(&self.state);
+        let is_in_order = order.len() > 1 && is_plain_scan(table) && is_stored_order(order);
+        if is_in_order {
+            state.config_mut().options_mut().execution.target_partitions = 1;
+        }
+        let plan = state.create_physical_plan(&plan.build()?).await?;
+        let stream = execute_stream(plan, state.task_ctx())?;
+        let (schema, batches) = (stream.schema(), stream.boxed());
+        let batches = if is_in_order {
+            run_ahead(schema, batches)
+        } else {
+            batches
+        };
+        Ok(paced(batches, self.batch_rows()))
     }
 
     pub fn has(&self, column: &str) -> bool {
@@ -135,6 +164,34 @@ impl Run {
             id: ids.as_ref().map_or(0, |ids| ids.value(row)),
         });
         Ok(calls.collect())
+    }
+
+    pub fn linked_calls(&self, batch: &RecordBatch, names: &mut Texts) -> Result<LinkedCalls> {
+        Ok(LinkedCalls {
+            calls: self.calls(batch, names)?,
+            parents: self
+                .integers(batch, "parent_id")?
+                .filter(|_| self.has("id")),
+            self_durs: self.integers(batch, "self_dur")?,
+        })
+    }
+}
+
+/// Calls, with what their rows say of their callers and their self time.
+pub struct LinkedCalls {
+    calls: Vec<Call>,
+    parents: Option<Int64Array>,
+    self_durs: Option<Int64Array>,
+}
+
+impl LinkedCalls {
+    #[inline]
+    pub fn get(&self, row: usize) -> (Call, Link, Option<i64>) {
+        let link = self.parents.as_ref().map_or(Link::Unstated, |parents| {
+            optional(parents, row).map_or(Link::Outermost, Link::Parent)
+        });
+        let self_dur = self.self_durs.as_ref().and_then(|durs| optional(durs, row));
+        (self.calls[row], link, self_dur)
     }
 }
 

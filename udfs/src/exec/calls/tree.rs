@@ -3,25 +3,33 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch, StringViewArray, StringViewBuilder, UInt32Array};
+use arrow::array::{
+    ArrayRef, Int64Array, RecordBatch, StringViewArray, StringViewBuilder, UInt32Array,
+};
 use arrow::compute::{take, take_arrays};
 use arrow::row::{OwnedRow, RowConverter, SortField};
 use async_stream::try_stream;
 use datafusion::common::{Result, exec_err};
+use datafusion::physical_plan::stream::RecordBatchReceiverStream;
 use datafusion::physical_plan::streaming::PartitionStream;
 use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
-use tine_calls::{CallTree, Link, Share, Texts, TreeRows};
+use parking_lot::Mutex;
+use tine_calls::{CallTree, Room, SetAside, Texts, TreeRow, TreeRows};
+use tokio::sync::mpsc::Sender;
 
-use super::columns::{depths, integers};
-use super::read::{Cutter, columns, optional};
+use super::columns::{BATCH_TEXT, depths, integers};
+use super::read::{Cutter, columns};
 use super::{Held, Run};
 use crate::exec::Batches;
 use crate::exec::guard::Watch;
 use crate::plan::spec::{Guard, Roles};
 
-/// A batch ends early once its paths are this long.
-const BATCH_TEXT: usize = 1 << 20;
+const HELD: &str = "the paths of the calls";
+const REMEDY: &str = "select fewer calls";
+
+/// Each holds a forest. More would outrun the one stream that takes their rows.
+const MOST_WORKERS: usize = 4;
 
 /// Numbers the distinct values of some columns.
 struct Numbering {
@@ -91,35 +99,40 @@ pub fn run(run: Run, keys: Vec<String>, mixes: bool) -> Batches {
             names: Texts::default(),
             scopes: Numbering::new(&run, passed.iter().cloned().chain(feed).collect())?,
             groups: Numbering::new(&run, passed)?,
-            memory: run.memory("the paths of the calls", "select fewer calls"),
+            memory: run.memory(HELD, REMEDY),
             keys,
             run,
         };
-        let mut shares = vec![Share::default()];
-        while let Some(share) = shares.pop() {
-            let Some(tree) = builder.build(share).await? else {
-                shares.extend(share.split().into_iter().flatten());
-                continue;
-            };
-            if tree.is_linking() {
-                shares.clear();
-            }
-            let mut rows = tree.into_rows();
-            let names = (0..builder.names.count() as u32).map(|name| &builder.names[name]);
-            let names = StringViewArray::from_iter_values(names);
-            let groups = builder.groups.values.iter().map(OwnedRow::row);
-            let groups = builder.groups.converter.convert_rows(groups)?;
-            while let Some(batch) = builder.next_batch(&mut rows, &names, &groups)? {
-                yield batch;
-            }
+        let mut forest = builder.build().await?.into_forest();
+        if forest.has_spilled() {
+            forest.spill()?;
+            builder.memory.hold(builder.fixed_bytes() + forest.bytes())?;
+        }
+        let (mut rows, rest) = forest.into_rows();
+        let lister = Arc::new(Lister::new(builder, rest)?);
+        while let Some(batch) = lister.next_batch(&mut rows)? {
+            yield batch;
+        }
+        drop(rows);
+        let mut workers = RecordBatchReceiverStream::builder(Arc::clone(lister.run.schema()), 2);
+        let most = lister.run.state.config().target_partitions().min(MOST_WORKERS);
+        for _ in 0..most.min(lister.waiting()) {
+            let (lister, sender) = (Arc::clone(&lister), workers.tx());
+            workers.spawn_blocking(move || lister.list_rest(&sender));
+        }
+        for await batch in workers.build() {
+            yield batch?;
         }
     }
     .boxed()
 }
 
 impl Builder {
-    /// `None` if only a smaller share may fit.
-    async fn build(&mut self, share: Share) -> Result<Option<CallTree>> {
+    fn fixed_bytes(&self) -> usize {
+        self.names.bytes() + self.groups.bytes() + self.scopes.bytes()
+    }
+
+    async fn build(&mut self) -> Result<CallTree> {
         let run = &self.run;
         let threads = run.thread_columns(&self.keys);
         let cuts = threads
@@ -140,46 +153,102 @@ impl Builder {
             };
             Watch::new(&Roles::new(&run.node.label(), Vec::new(), 0), &guard, &[])
         });
-        let mut tree = CallTree::new(share);
+        let mut tree = CallTree::new(Room::FIRST);
         loop {
             let (mut batches, mut cutter) = (run.nested_calls(&threads).await?, Cutter::default());
             while let Some(batch) = batches.try_next().await? {
                 watch.iter().try_for_each(|watch| watch.check(&batch))?;
-                let calls = run.calls(&batch, &mut self.names)?;
-                let parents = run.integers(&batch, "parent_id")?.filter(|_| run.has("id"));
-                let self_durs = run.integers(&batch, "self_dur")?;
+                let calls = run.linked_calls(&batch, &mut self.names)?;
                 for (rows, is_new) in cutter.cut(&batch, &cuts)? {
                     if is_new {
                         let group = self.groups.number(&batch, rows.start)?;
                         tree.start_thread(group, self.scopes.number(&batch, rows.start)?);
                     }
-                    for row in rows {
-                        let link = parents.as_ref().map_or(Link::Unstated, |parents| {
-                            optional(parents, row).map_or(Link::Outermost, Link::Parent)
-                        });
-                        let self_dur = self_durs.as_ref().and_then(|durs| optional(durs, row));
-                        tree.push(calls[row], link, self_dur);
+                    for (call, link, self_dur) in rows.map(|row| calls.get(row)) {
+                        tree.push(call, link, self_dur);
                     }
                 }
-                let fixed = self.names.bytes() + self.groups.bytes() + self.scopes.bytes();
-                if tree.is_linking() || share.split().is_none() {
-                    self.memory.hold(fixed + tree.bytes())?;
-                } else if !self.memory.holds_with_ease(fixed + tree.bytes()) {
-                    return Ok(None);
+                if !self
+                    .memory
+                    .holds_with_ease(self.fixed_bytes() + tree.bytes())
+                {
+                    tree.forest().spill()?;
+                    self.memory.hold(self.fixed_bytes() + tree.bytes())?;
                 }
             }
             if !tree.restart() {
-                return Ok(Some(tree));
+                return Ok(tree);
             }
         }
     }
+}
 
-    fn next_batch(
-        &self,
-        tree: &mut TreeRows,
-        names: &StringViewArray,
-        groups: &[ArrayRef],
-    ) -> Result<Option<RecordBatch>> {
+/// Turns forests into rows, on several threads.
+struct Lister {
+    run: Run,
+    names: Texts,
+    name_column: StringViewArray,
+    groups: Vec<ArrayRef>,
+    /// What the first forest set aside, and the memory that holds that.
+    rest: Mutex<(Vec<SetAside>, Held)>,
+}
+
+impl Lister {
+    fn new(builder: Builder, rest: Vec<SetAside>) -> Result<Self> {
+        let Builder {
+            run,
+            names,
+            groups,
+            memory,
+            ..
+        } = builder;
+        let all = (0..names.count() as u32).map(|name| &names[name]);
+        let values = groups.values.iter().map(OwnedRow::row);
+        Ok(Self {
+            name_column: StringViewArray::from_iter_values(all),
+            groups: groups.converter.convert_rows(values)?,
+            rest: Mutex::new((rest, memory)),
+            names,
+            run,
+        })
+    }
+
+    fn waiting(&self) -> usize {
+        self.rest.lock().0.len()
+    }
+
+    fn take(&self) -> Option<SetAside> {
+        let (rest, memory) = &mut *self.rest.lock();
+        let taken = rest.pop()?;
+        memory.release(taken.bytes());
+        Some(taken)
+    }
+
+    /// Stops early if the rows are no longer wanted.
+    fn list_rest(&self, sender: &Sender<Result<RecordBatch>>) -> Result<()> {
+        let (memory, mut own) = (self.run.memory(HELD, REMEDY), Vec::new());
+        while let Some(calls) = own.pop().or_else(|| self.take()) {
+            let waiting: usize = own.iter().map(SetAside::bytes).sum();
+            let forest = calls.grow(Room::LATER, |forest| {
+                if sender.is_closed() {
+                    return exec_err!("call_tree was cancelled");
+                } else if !memory.holds_with_ease(waiting + forest.bytes()) {
+                    forest.spill()?;
+                }
+                memory.hold(waiting + forest.bytes())
+            })?;
+            let (mut rows, rest) = forest.into_rows();
+            own.extend(rest);
+            while let Some(batch) = self.next_batch(&mut rows)? {
+                if sender.blocking_send(Ok(batch)).is_err() {
+                    return Ok(());
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn next_batch(&self, tree: &mut TreeRows) -> Result<Option<RecordBatch>> {
         let most = self.run.batch_rows();
         let mut paths = StringViewBuilder::with_capacity(most).with_fixed_block_size(1 << 17);
         let (mut rows, mut text) = (Vec::with_capacity(most), 0);
@@ -201,15 +270,18 @@ impl Builder {
         }
         let group = UInt32Array::from_iter_values(rows.iter().map(|row| row.group as u32));
         let name = UInt32Array::from_iter_values(rows.iter().map(|row| row.name));
-        let mut columns = take_arrays(groups, &group, None)?;
+        let known = |value: fn(&TreeRow) -> i64| -> ArrayRef {
+            Arc::new(Int64Array::from_iter_values(rows.iter().map(value)))
+        };
+        let mut columns = take_arrays(&self.groups, &group, None)?;
         columns.extend([
             Arc::new(paths.finish()),
-            take(names, &name, None)?,
+            take(&self.name_column, &name, None)?,
             depths(&rows, |row| row.depth),
-            integers(&rows, |row| row.totals.count),
-            integers(&rows, |row| row.totals.dur),
-            integers(&rows, |row| row.totals.self_dur),
-            integers(&rows, |row| row.path_id),
+            known(|row| row.totals.count),
+            known(|row| row.totals.dur),
+            known(|row| row.totals.self_dur),
+            known(|row| row.path_id),
             integers(&rows, |row| row.parent_path_id),
         ]);
         self.run.batch(columns).map(Some)

@@ -1,0 +1,99 @@
+//! The answer of `tine diff`, for people.
+
+use std::io::Write;
+
+use itertools::Itertools;
+
+use super::Diff;
+use crate::Result;
+use crate::output::{RowFormat, printable, write_rows};
+
+pub const RANKED: &str = include_str!("ranked.sql");
+
+const LENGTHS: &str = "
+    SELECT format_duration(a::bigint), format_duration(b::bigint), round(100 * (b - a) / nullif(a, 0), 1)
+    FROM (SELECT avg(end_ts - start_ts) FILTER (WHERE feed IN (:a))::double precision AS a,
+                 avg(end_ts - start_ts) FILTER (WHERE feed IN (:b))::double precision AS b FROM feeds)";
+
+const COUNTS: &str = "
+    SELECT count(*) FILTER (WHERE verdict = 'slower') AS slower, count(*) FILTER (WHERE verdict = 'faster') AS faster,
+           count(*) FILTER (WHERE verdict = 'appeared') AS appeared, count(*) FILTER (WHERE verdict = 'vanished') AS vanished,
+           count(*) AS paths, count(*) FILTER (WHERE verdict = 'unknown') AS unknown,
+           round(100 * max(general_growth) FILTER (WHERE verdict = 'general'), 1) AS general
+    FROM differences";
+
+/// The time counts from the start of the first run of a side that makes a call there.
+const PARTING: &str = "
+    SELECT parting, format_duration(coalesce(
+             parting_ts_b - (SELECT start_ts FROM feeds WHERE feed = :b0),
+             parting_ts_a - (SELECT start_ts FROM feeds WHERE feed = :a0)))
+    FROM differences WHERE parting IS NOT NULL";
+
+fn signed(percent: &str) -> String {
+    format!(
+        "{}{percent}%",
+        if percent.starts_with('-') { "" } else { "+" }
+    )
+}
+
+impl Diff {
+    pub(super) fn name_of(&self, side: usize) -> String {
+        match &self.sides[side][..] {
+            [first, _, _, ..] => format!("{first} and {} more", self.sides[side].len() - 1),
+            few => few.join(" and "),
+        }
+    }
+
+    /// A few sentences.
+    pub(super) async fn summary(&mut self) -> Result<Vec<String>> {
+        let [a, b, percent] = self.first_row(LENGTHS).await?;
+        let mut lines = vec![
+            format!("a: {}, {a} a run.", self.name_of(0)),
+            match &*percent {
+                "" => format!("b: {}, {b} a run.", self.name_of(1)),
+                percent => format!("b: {}, {b} a run ({}).", self.name_of(1), signed(percent)),
+            },
+        ];
+        let [counts @ .., paths, unknown, general] = self.first_row::<7>(COUNTS).await?;
+        let counts = counts
+            .iter()
+            .zip(["slower", "faster", "appeared", "vanished"]);
+        let counts = counts.filter(|(count, _)| *count != "0");
+        let counts = counts
+            .map(|(count, what)| format!("{count} {what}"))
+            .join(", ");
+        let paths = format!("{paths} path{}", if paths == "1" { "" } else { "s" });
+        lines.push(match &*counts {
+            "" if general.is_empty() => format!("No change beyond the noise in {paths}."),
+            "" => format!("Of {paths}, none stands out."),
+            counts => format!("Of {paths}: {counts}."),
+        });
+        if !general.is_empty() {
+            lines.push(format!(
+                "Nearly all paths changed by about {}, as they would on another or a busier machine.",
+                signed(&general)
+            ));
+        }
+        if unknown != "0" {
+            lines.push(format!(
+                "For {unknown}, the noise is unknown: give more runs."
+            ));
+        }
+        let [parting, time] = self.first_row(PARTING).await?;
+        if !parting.is_empty() {
+            lines.push(format!("The runs first part after {time}: {parting}."));
+        }
+        Ok(lines)
+    }
+
+    pub async fn write(&mut self, out: &mut (dyn Write + Send)) -> Result<()> {
+        for line in self.summary().await? {
+            writeln!(out, "{}", printable(&line))?;
+        }
+        let mut table = Vec::new();
+        if write_rows(&RowFormat::Table, self.query(RANKED).await?, &mut table).await? > 0 {
+            out.write_all(&[b"\n", &table[..]].concat())?;
+        }
+        Ok(out.flush()?)
+    }
+}
