@@ -14,3 +14,4 @@ mod serve;
 mod slt;
 mod stores;
 mod support;
+mod threads;

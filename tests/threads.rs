@@ -61,7 +61,10 @@ struct Thread {
 
 impl Thread {
     fn state_at(&self, now: i64) -> Option<&State> {
-        let mut states = self.states.iter().filter(|state| state.ts <= now && now < state.end);
+        let mut states = self
+            .states
+            .iter()
+            .filter(|state| state.ts <= now && now < state.end);
         let state = states.next();
         assert!(states.next().is_none(), "states overlap at {now}");
         state
@@ -69,8 +72,14 @@ impl Thread {
 
     /// The stack that `stacks_at` should choose, and whether it explains the state.
     fn stack_at(&self, now: i64, state: &State) -> Option<(i64, bool)> {
-        let is_running = |ts| self.state_at(ts).is_some_and(|state| state.group == "running");
-        let stopped = (START..now).rev().find(|&ts| is_running(ts)).map_or(i64::MIN, |ts| ts + 1);
+        let is_running = |ts| {
+            self.state_at(ts)
+                .is_some_and(|state| state.group == "running")
+        };
+        let stopped = (START..now)
+            .rev()
+            .find(|&ts| is_running(ts))
+            .map_or(i64::MIN, |ts| ts + 1);
         let is_within = |ts: i64| (state.ts..state.end).contains(&ts);
         let rules: [&dyn Fn(i64, &str) -> bool; 3] = [
             &|ts, kind| match is_running(now) {
@@ -81,7 +90,11 @@ impl Thread {
             &|ts, _| ts <= now,
         ];
         rules.iter().enumerate().find_map(|(rule, fits)| {
-            let times = self.stacks.iter().filter(|(ts, kind)| fits(*ts, kind)).map(|stack| stack.0);
+            let times = self
+                .stacks
+                .iter()
+                .filter(|(ts, kind)| fits(*ts, kind))
+                .map(|stack| stack.0);
             Some((times.min_by_key(|ts| ((ts - now).abs(), *ts))?, rule < 2))
         })
     }
@@ -106,7 +119,10 @@ fn load() -> (Tine, BTreeMap<i64, Thread>) {
         let [feedlet, ts, kind] = row.split(',').collect_array().unwrap();
         (threads.entry(number(feedlet)).or_default().stacks).push((number(ts), kind.into()));
     }
-    let kinds = threads.values().flat_map(|thread| &thread.stacks).map(|stack| &stack.1);
+    let kinds = threads
+        .values()
+        .flat_map(|thread| &thread.stacks)
+        .map(|stack| &stack.1);
     assert_eq!(kinds.unique().count(), 3);
     (tine, threads)
 }
@@ -115,7 +131,11 @@ fn load() -> (Tine, BTreeMap<i64, Thread>) {
 fn assert_rows(tine: &Tine, sql: &str, expected: impl IntoIterator<Item = String>) {
     let expected = expected.into_iter().sorted().collect_vec();
     assert!(!expected.is_empty());
-    assert_eq!(tine.rows(sql).into_iter().sorted().collect_vec(), expected, "{sql}");
+    assert_eq!(
+        tine.rows(sql).into_iter().sorted().collect_vec(),
+        expected,
+        "{sql}"
+    );
 }
 
 /// Each distinct key, with how many nanoseconds have it.
@@ -126,16 +146,36 @@ fn tallied(keys: impl Iterator<Item = String>) -> impl Iterator<Item = String> {
 #[test]
 fn time_is_shared_out_as_the_model_does() {
     let (tine, threads) = load();
-    let moments = || threads.iter().cartesian_product(START - 5..START + LENGTH + 5);
-    let known = || moments().filter_map(|((feedlet, thread), now)| Some((feedlet, now, &thread.state_at(now)?.name)));
+    let moments = || {
+        threads
+            .iter()
+            .cartesian_product(START - 5..START + LENGTH + 5)
+    };
+    let known = || {
+        moments().filter_map(|((feedlet, thread), now)| {
+            Some((feedlet, now, &thread.state_at(now)?.name))
+        })
+    };
     let totals = tallied(known().map(|(feedlet, _, state)| format!("{feedlet},{state}")));
-    assert_rows(&tine, "SELECT feedlet, state, dur FROM thread_summary('f')", totals);
-    let steps = tallied(known().map(|(feedlet, now, state)| format!("{feedlet},{},{state}", now / 7 * 7)));
-    assert_rows(&tine, "SELECT feedlet, ts, state, dur FROM state_shares('f', 7)", steps);
+    assert_rows(
+        &tine,
+        "SELECT feedlet, state, dur FROM thread_summary('f')",
+        totals,
+    );
+    let steps =
+        tallied(known().map(|(feedlet, now, state)| format!("{feedlet},{},{state}", now / 7 * 7)));
+    assert_rows(
+        &tine,
+        "SELECT feedlet, ts, state, dur FROM state_shares('f', 7)",
+        steps,
+    );
 
     let parts = moments().map(|((feedlet, thread), now)| match now - START {
         20..45 | 90..91 => format!("{feedlet},paused"),
-        _ => format!("{feedlet},{}", thread.state_at(now).map_or("unknown", |state| &state.group)),
+        _ => format!(
+            "{feedlet},{}",
+            thread.state_at(now).map_or("unknown", |state| &state.group)
+        ),
     });
     let sql = format!(
         "SELECT feedlet, state_group, sum(dur) FROM split_by_state(
@@ -155,20 +195,34 @@ fn stacks_are_chosen_as_the_model_does() {
             let state = thread.state_at(now)?;
             let (ts, explains) = thread.stack_at(now, state).unzip();
             let top = ts.map(|ts| format!("at{}", ts - START)).unwrap_or_default();
-            Some(format!("{feedlet},{},{},{top},{}", state.name, shown(ts), shown(explains.map(i64::from))))
+            Some(format!(
+                "{feedlet},{},{},{top},{}",
+                state.name,
+                shown(ts),
+                shown(explains.map(i64::from))
+            ))
         });
-        let sql = format!("SELECT feedlet, state, stack_ts, frames[1], explains::int FROM stacks_at('f', {now})");
+        let sql = format!(
+            "SELECT feedlet, state, stack_ts, frames[1], explains::int FROM stacks_at('f', {now})"
+        );
         assert_rows(&tine, &sql, chosen);
 
         let around = threads.iter().filter_map(|(feedlet, thread)| {
-            let ends = thread.states.iter().filter(|state| !state.is_unfinished).map(|state| state.end);
+            let ends = thread
+                .states
+                .iter()
+                .filter(|state| !state.is_unfinished)
+                .map(|state| state.end);
             let changes = thread.states.iter().map(|state| state.ts).chain(ends);
             let change = changes.min_by_key(|ts| ((ts - now).abs(), *ts))?;
-            let [before, after] = [change - 1, change].map(|ts| thread.state_at(ts).map_or("", |state| &state.name));
+            let [before, after] =
+                [change - 1, change].map(|ts| thread.state_at(ts).map_or("", |state| &state.name));
             let times = || thread.stacks.iter().map(|stack| stack.0);
             let last = shown(times().filter(|&ts| ts < change).max());
             let first = shown(times().filter(|&ts| ts >= change).min());
-            Some(format!("{feedlet},{change},{before},{after},{last},{first}"))
+            Some(format!(
+                "{feedlet},{change},{before},{after},{last},{first}"
+            ))
         });
         let sql = format!(
             "SELECT feedlet, change_ts, state_before, state_after, ts_before, ts_after FROM stacks_around('f', {now})"

@@ -114,7 +114,7 @@ impl Estimate {
         let is_few = are_few([a.runs(), b.runs()]);
         let inner = match sampling {
             Some(variance) => Some((variance, MOST_FREEDOM)),
-            None => within_runs(a, b, cells).filter(|_| is_few),
+            None => within_runs(a, b, cells).filter(|_| !can_trim([a.runs(), b.runs()])),
         };
         if let Some((inner, freedom)) = inner {
             let (seen, seen_freedom) = noise.unwrap_or_default();

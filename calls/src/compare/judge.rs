@@ -272,7 +272,12 @@ impl<'a> Judge<'a> {
         }
         let by_runs = self.speeds.steadied(values, width);
         let by_moments = cells.and_then(|cells| self.speeds.steadied_locally(node, cells));
-        let mut best = by_means;
+        // Without trimming, only the cells show that a few interruptions make up a total.
+        let mut best = if can_trim(self.tally.runs) {
+            by_means
+        } else {
+            self.find(&measure(values))
+        };
         let locally = by_moments.as_ref().map(|values| Measure {
             witness: Some(&by_runs),
             ..measure(values)
