@@ -81,7 +81,8 @@ impl Thread {
             .find(|&ts| is_running(ts))
             .map_or(i64::MIN, |ts| ts + 1);
         let is_within = |ts: i64| (state.ts..state.end).contains(&ts);
-        let rules: [&dyn Fn(i64, &str) -> bool; 3] = [
+        type Rule<'a> = &'a dyn Fn(i64, &str) -> bool;
+        let rules: [Rule; 3] = [
             &|ts, kind| match is_running(now) {
                 true => kind == "cpu" && is_within(ts),
                 false => kind == "wait" && (stopped..=now).contains(&ts),
