@@ -1,16 +1,20 @@
 //! `tine ingest`: stores files as feeds, with a progress bar and a summary.
 
+pub mod follow;
+
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Instant;
 
 use indicatif::{HumanCount, ProgressBar, ProgressFinish, ProgressStyle};
 use itertools::Itertools;
+use tine_engine::live::{Existing, Target};
 use tine_engine::output::printable;
 use tine_engine::{Engine, Error, ErrorKind, IngestRequest, Ingested, Landing};
 use tine_ingest::{Decimal, Encoding, Format, Options, Progress, Source, TableOptions, Unit};
 use tine_schema::{Table, format_duration};
 
+use self::follow::LiveFlags;
 use crate::Global;
 use crate::failure::{Failure, Result};
 use crate::sources::{self, SourceFile, is_stdin};
@@ -40,6 +44,8 @@ pub struct Ingest {
     /// The encoding of text that is not Unicode, such as windows-1252
     #[arg(long, value_name = "NAME", value_parser = encoding)]
     encoding: Option<&'static Encoding>,
+    #[command(flatten)]
+    live: LiveFlags,
     #[command(flatten)]
     table: TableFlags,
 }
@@ -82,7 +88,7 @@ fn delimiter(text: &str) -> Result<u8, &'static str> {
     }
 }
 
-fn label(text: &str) -> Result<(String, String), &'static str> {
+pub fn label(text: &str) -> Result<(String, String), &'static str> {
     let (key, value) = text
         .split_once('=')
         .filter(|(key, _)| !key.is_empty())
@@ -93,7 +99,19 @@ fn label(text: &str) -> Result<(String, String), &'static str> {
 impl Ingest {
     /// A file that fails does not stop the others.
     pub async fn run(self, global: &Global) -> Result<()> {
-        crate::interruptible(self.store_files(global)).await
+        if !self.live.is_live()? {
+            return crate::interruptible(self.store_files(global)).await;
+        }
+        let target = Target {
+            name: self.feed.clone().unwrap_or_default(),
+            labels: self.labels.iter().cloned().collect(),
+            existing: match self.replace {
+                true => Existing::Replace,
+                false => Existing::Refuse,
+            },
+            ..Target::default()
+        };
+        (self.live.run(global, &self.sources, target, self.options())).await
     }
 
     async fn store_files(self, global: &Global) -> Result<()> {
@@ -280,8 +298,15 @@ pub fn count_rows(rows: &BTreeMap<Table, u64>) -> String {
 }
 
 pub fn summarise(ingested: &Ingested, started: Instant) -> Result<()> {
-    use std::io::Write;
-    let (feed, mut out) = (&ingested.feed, std::io::stdout().lock());
+    summarise_to(&mut std::io::stdout().lock(), ingested, started)
+}
+
+pub fn summarise_to(
+    out: &mut impl std::io::Write,
+    ingested: &Ingested,
+    started: Instant,
+) -> Result<()> {
+    let feed = &ingested.feed;
     let name = printable(&feed.name);
     if ingested.already_there {
         return Ok(writeln!(out, "Feed \"{name}\" already has this content.")?);

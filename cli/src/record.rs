@@ -1,13 +1,127 @@
 //! `tine record`.
 
+use std::ffi::OsString;
+
 use crate::Global;
-use crate::failure::Result;
+use crate::failure::{Failure, Result};
+use crate::ingest::follow::RetentionFlags;
+use crate::ingest::label;
 
 #[derive(clap::Args)]
-pub struct Record {}
+#[command(
+    group = clap::ArgGroup::new("subject").required(true),
+    after_help = "Signals are passed on to the command, and its exit status is tine's. \
+    With --pid, Ctrl-C ends the recording and leaves the process running."
+)]
+pub struct Record {
+    /// The program to run, and its arguments
+    #[arg(group = "subject", trailing_var_arg = true, value_name = "COMMAND")]
+    command: Vec<OsString>,
+    /// A process that is running already
+    #[arg(long, group = "subject", value_parser = clap::value_parser!(i32).range(1..))]
+    pid: Option<i32>,
+    /// The feed's name [default: the program's, with a number if that is taken]
+    #[arg(long, value_name = "NAME")]
+    feed: Option<String>,
+    /// A label, for `feeds.labels`. May be repeated
+    #[arg(long = "label", value_name = "KEY=VALUE", value_parser = label)]
+    labels: Vec<(String, String)>,
+    /// Overwrite a feed of the same name
+    #[arg(long)]
+    replace: bool,
+    #[command(flatten)]
+    retention: RetentionFlags,
+}
 
 impl Record {
-    pub async fn run(self, _global: &Global) -> Result<()> {
-        todo!()
+    #[cfg(not(target_os = "linux"))]
+    pub async fn run(self, _: &Global) -> Result<()> {
+        let help = "ingest what this system's own profiler writes";
+        Err(Failure::usage("tine record works only on Linux", help))
+    }
+
+    #[cfg(target_os = "linux")]
+    pub async fn run(self, global: &Global) -> Result<()> {
+        use tine_engine::live::{Existing, Stop, Target, produce};
+        use tine_engine::output::printable;
+        use tine_engine::{Error, ErrorKind};
+        use tine_record::Subject;
+
+        // Arguments may hold secrets, so the source has only the program.
+        let (subject, source, program) = match self.pid {
+            Some(pid) => {
+                let name = std::fs::read_to_string(format!("/proc/{pid}/comm")).map_err(|_| {
+                    Failure::usage(tine_record::Error::NoProcess(pid), "ps lists the processes")
+                })?;
+                (
+                    Subject::Process(pid),
+                    format!("process {pid}"),
+                    name.trim_end().into(),
+                )
+            }
+            None => {
+                let path = std::path::PathBuf::from(&self.command[0]);
+                let name = path
+                    .file_name()
+                    .unwrap_or(path.as_os_str())
+                    .to_string_lossy()
+                    .into_owned();
+                (
+                    Subject::Command(self.command),
+                    path.display().to_string(),
+                    name,
+                )
+            }
+        };
+        let engine = global.engine(&[], false).await?;
+        let target = Target {
+            name: match self.feed {
+                Some(name) => name,
+                None if self.replace => program,
+                None => engine.unused_feed_name(&program).await?,
+            },
+            source,
+            labels: self.labels.into_iter().collect(),
+            retention: self.retention.retention(),
+            existing: if self.replace {
+                Existing::Replace
+            } else {
+                Existing::Refuse
+            },
+        };
+        let (stop, started) = (Stop::default(), std::time::Instant::now());
+        if self.pid.is_some() {
+            let (signal, stop) = (crate::serve::stop_signal()?, stop.clone());
+            let name = printable(&target.name);
+            eprintln!(
+                "Recording {} as the live feed \"{name}\". Ctrl-C closes it.",
+                target.source
+            );
+            let runtime = tokio::runtime::Handle::current();
+            std::thread::spawn(move || {
+                runtime.block_on(signal(1));
+                stop.ask();
+            });
+        }
+        let (writer, own_stop) = (
+            engine.live_writer(target, Default::default())?,
+            stop.clone(),
+        );
+        let produced = produce(writer, &stop, move |options, send| {
+            let warn = |warning: &str| eprintln!("warning: {warning}");
+            let recorded =
+                tine_record::record(subject, options, send, || own_stop.is_asked(), warn);
+            recorded.map_err(|error| Error::new(ErrorKind::Io, error))
+        });
+        // Standard output is the command's.
+        let status = crate::ingest::follow::conclude(
+            produced.await.map_err(Error::from)?,
+            started,
+            &mut std::io::stderr(),
+        )?;
+        match status? {
+            Some(status) if !status.success() => tine_record::exit_as(status),
+            _ => Ok(()),
+        }
     }
 }

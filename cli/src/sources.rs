@@ -96,6 +96,10 @@ fn has_known_extension(path: &Path) -> bool {
     without_extensions(&name) != name
 }
 
+pub fn feed_name(path: &Path) -> String {
+    feed_names(&[path.into()]).remove(0)
+}
+
 /// The file's name less its extensions, with as many folders as tell it from the others.
 /// Files that differ only in their extensions keep them.
 fn feed_names(paths: &[PathBuf]) -> Vec<String> {

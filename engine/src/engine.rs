@@ -59,6 +59,7 @@ pub struct Engine {
     pub(crate) memory: usize,
     pub(crate) threads: usize,
     pub(crate) packs: Arc<Packs>,
+    pub(crate) inbox: crate::live::Inbox,
     runtime: Arc<RuntimeEnv>,
     /// Built on first use, since `ingest` needs none of it.
     template: Arc<OnceLock<SessionState>>,
@@ -97,6 +98,7 @@ impl Engine {
             template: Arc::default(),
             cluster: Arc::default(),
             packs: Arc::default(),
+            inbox: Default::default(),
         }))
     }
 
@@ -105,6 +107,7 @@ impl Engine {
         Ok(Arc::new(Self {
             store: Arc::new(self.store.staged().await?),
             packs: Arc::clone(&self.packs),
+            inbox: Default::default(),
             runtime: Arc::clone(&self.runtime),
             template: Arc::clone(&self.template),
             cluster: Arc::clone(&self.cluster),

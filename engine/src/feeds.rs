@@ -129,6 +129,18 @@ pub(crate) fn alter_feed(
         FeedChange::Label(key, Some(value)) => drop(feed.labels.insert(key.clone(), value.clone())),
         FeedChange::Label(key, None) => drop(feed.labels.remove(key)),
         FeedChange::Group(group) => feed.group.clone_from(group),
+        FeedChange::Close => unreachable!("closing is more than a commit"),
+        FeedChange::Retention(retention) => {
+            let is_live = feed.is_live();
+            let live = feed.live.as_mut().filter(|_| is_live).ok_or_else(|| {
+                Error::new(
+                    ErrorKind::InvalidQuery,
+                    format!("feed \"{name}\" is not live"),
+                )
+                .with_help("only a live feed has a retention; DROP FEED removes a whole one")
+            })?;
+            live.retention = *retention;
+        }
         FeedChange::Shift(by) => {
             let offset = i128::from(feed.clock_offset) + i128::from(*by);
             set_offset(&mut feed, offset)?;

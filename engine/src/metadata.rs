@@ -1,5 +1,6 @@
 //! The small tables that describe feeds. They are built from the log and manifests when scanned.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::array::{
@@ -14,7 +15,7 @@ use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use itertools::Itertools;
 use tine_schema::FeedDescription;
-use tine_store::{FeedEntry, Manifest, Snapshot};
+use tine_store::{FeedEntry, Manifest};
 
 use crate::catalog::Reading;
 use crate::feeds::feed_groups;
@@ -111,16 +112,15 @@ impl Metadata {
         }
     }
 
-    /// `manifests` may be empty where no column that is asked for needs them.
+    /// `groups` and `manifests` may be empty where no column that is asked for needs them.
     fn rows(
         self,
-        snapshot: &Snapshot,
+        groups: &HashMap<&str, &str>,
         feeds: &[Arc<FeedEntry>],
         manifests: &[Arc<Manifest>],
     ) -> RecordBatch {
         let columns = match self {
             Self::Feeds => {
-                let groups = feed_groups(snapshot);
                 let rows = &feeds
                     .iter()
                     .enumerate()
@@ -131,12 +131,16 @@ impl Metadata {
                     text("source", rows, |row| &row.0.source),
                     text("format", rows, |row| &row.0.format),
                     text("type_space", rows, |row| &row.0.type_space),
-                    text("feed_group", rows, |row| groups[row.0.name.as_str()]),
+                    text("feed_group", rows, |row| {
+                        groups.get(&*row.0.name).copied().unwrap_or_default()
+                    }),
                     bigint("start_ts", rows, |row| Some(row.0.shifted_span()?.0)),
                     bigint("end_ts", rows, |row| Some(row.0.shifted_span()?.1)),
                     (
                         "live",
-                        Arc::new(BooleanArray::from(vec![false; rows.len()])),
+                        Arc::new(BooleanArray::from_iter(
+                            feeds.iter().map(|feed| feed.is_live()),
+                        )),
                         false,
                     ),
                     text("labels", rows, |row| json(&row.0.labels)),
@@ -193,7 +197,7 @@ pub(crate) struct MetadataTable {
 
 impl MetadataTable {
     pub fn new(table: Metadata, reading: Arc<Reading>) -> Self {
-        let schema = table.rows(&Snapshot::default(), &[], &[]).schema();
+        let schema = table.rows(&HashMap::new(), &[], &[]).schema();
         Self {
             table,
             schema,
@@ -231,16 +235,18 @@ impl TableProvider for MetadataTable {
         _limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let feeds = matching_feeds(&self.reading, session, filters)?;
-        let is_properties = |&column: &usize| self.schema.field(column).name() == "properties";
-        let needs_manifests = self.table != Metadata::Feeds
-            || projection.is_none_or(|columns| columns.iter().any(is_properties));
+        let is_wanted = |name| {
+            let column = self.schema.index_of(name);
+            column.is_ok_and(|column| projection.is_none_or(|wanted| wanted.contains(&column)))
+        };
+        let needs_manifests = self.table != Metadata::Feeds || is_wanted("properties");
         let manifests = self
             .reading
             .manifests(if needs_manifests { &feeds } else { &[] })
             .await?;
-        let rows = self
-            .table
-            .rows(&self.reading.snapshot(), &feeds, &manifests);
+        let snapshot = self.reading.snapshot();
+        let groups = is_wanted("feed_group").then(|| feed_groups(&snapshot));
+        let rows = (self.table).rows(&groups.unwrap_or_default(), &feeds, &manifests);
         Ok(MemorySourceConfig::try_new_exec(
             &[vec![rows]],
             self.schema(),

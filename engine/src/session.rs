@@ -24,8 +24,8 @@ use crate::functions::cast_parameters;
 use crate::planning::{Planning, query_statement};
 use crate::sql::{Function, bare_name, constant_text, parse_query};
 use crate::{
-    Command, Copy, CopyTarget, Engine, Error, ErrorKind, Figure, Folders, Landing, Result,
-    Statement, feeds,
+    Command, Copy, CopyTarget, Engine, Error, ErrorKind, FeedChange, Figure, Folders, Landing,
+    Result, Statement, feeds,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -229,10 +229,20 @@ impl Session {
                 self.engine.create_feed(landing, Box::pin(rows)).await?;
                 "CREATE FEED".into()
             }
+            Command::AlterFeed {
+                name,
+                change: FeedChange::Close,
+            } => {
+                self.engine.close_feed(name).await?;
+                "ALTER FEED".into()
+            }
             Command::AlterFeed { name, change } => {
                 store
                     .commit(|snapshot| feeds::alter_feed(snapshot, name, change))
                     .await?;
+                if let FeedChange::Retention(_) = change {
+                    self.engine.apply_retention(name).await?;
+                }
                 "ALTER FEED".into()
             }
             Command::DropFeed { names, if_exists } => {
@@ -340,7 +350,8 @@ impl Session {
                 let rows = planning.run(Arc::unwrap_or_clone(insert.input)).await?;
                 Ok(format!(
                     "INSERT 0 {}",
-                    planning.insert(insert.table_name.table(), rows).await?
+                    self.add_rows(planning, insert.table_name.table(), rows)
+                        .await?
                 ))
             }
             other => Err(unsupported(&other.display().to_string())),
@@ -360,7 +371,19 @@ impl Session {
 
     /// Adds rows to a table, all or none. Columns that they lack are NULL.
     pub async fn insert(&mut self, table: &str, rows: SendableRecordBatchStream) -> Result<u64> {
-        self.planning().await?.insert(table, rows).await
+        self.add_rows(&self.planning().await?, table, rows).await
+    }
+
+    async fn add_rows(
+        &self,
+        planning: &Planning,
+        table: &str,
+        rows: SendableRecordBatchStream,
+    ) -> Result<u64> {
+        match crate::live::takes_rows(table) {
+            Some(table) => self.engine.insert_into_feed(table, rows).await,
+            None => planning.insert(table, rows).await,
+        }
     }
 
     pub async fn draw(&mut self, figure: &Figure, query: &str) -> Result<Scene> {

@@ -139,7 +139,11 @@ impl Directory {
         self.frames.intern(short_name(name).as_bytes())
     }
 
-    /// Likewise for code that only its file tells of, as `[libc.so.6]`.
+    pub fn frame_name(&self, frame: u32) -> &str {
+        str::from_utf8(self.frames.get(frame)).unwrap_or_default()
+    }
+
+    /// As [`Self::frame`], for code that only its file tells of, as `[libc.so.6]`.
     pub(crate) fn unnamed_frame(&mut self, path: &[u8]) -> u32 {
         match rsplit(path, b'/').map_or(path, |(_, file)| file) {
             [] => self.frame(b"[unknown]"),
@@ -234,9 +238,7 @@ impl Legend for Directory {
     }
 
     fn frames<'a>(&'a self, key: &'a [u8]) -> Vec<&'a str> {
-        let name = |&id: &[u8; 4]| {
-            str::from_utf8(self.frames.get(u32::from_ne_bytes(id))).unwrap_or_default()
-        };
+        let name = |&id: &[u8; 4]| self.frame_name(u32::from_ne_bytes(id));
         key.as_chunks().0.iter().map(name).collect()
     }
 

@@ -48,6 +48,7 @@ pub use encoding_rs::Encoding;
 pub use error::{Error, Result};
 pub use format::{Format, Reader, register};
 pub use input::Input;
+pub use kernel::state_of_wait_in;
 pub use perf::Symboliser;
 pub use recorder::Recorder;
 pub use table::{Decimal, TableOptions, Template, Unit, read_batches};

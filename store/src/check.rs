@@ -101,6 +101,12 @@ impl Store {
             Err(_) if !report.damage.is_empty() => return Ok(report),
             Err(error) => return report.note(&owner, Err(error)).map(|()| report),
         };
+        for segment in feed.live.iter().flat_map(|live| &live.segments) {
+            let segment = self.manifest_at(&segment.manifest).await;
+            for file in segment.iter().flat_map(|segment| &segment.journal) {
+                report.note(&owner, self.read_journal(file).await.map(|_| file.size))?;
+            }
+        }
         let mut checks = Vec::new();
         for (&table, stored) in &manifest.tables {
             let files = stored.files.iter().flat_map(DataFile::with_companions);

@@ -5,10 +5,13 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use tine_schema::Table;
 
+use crate::live::Live;
+
 /// What is known of a feed without opening its files, and all that a user can alter.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct FeedEntry {
     pub name: String,
+    /// While the feed is live this is no file, but still changes whenever the content does.
     pub manifest: String,
     pub source: String,
     pub format: String,
@@ -29,6 +32,8 @@ pub struct FeedEntry {
     /// When that was, in nanoseconds since 1970.
     #[serde(default)]
     pub ingested: Option<i64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub live: Option<Live>,
 }
 
 impl FeedEntry {

@@ -8,12 +8,18 @@ use crate::{Change, DataFile, FeedEntry, Manifest, Result, Snapshot, Store, docu
 impl FeedEntry {
     /// The files that it names itself.
     pub fn files(&self) -> impl Iterator<Item = &str> {
-        std::iter::once(self.manifest.as_str())
+        let live = self.live.iter().flat_map(|live| {
+            let segments = live.segments.iter().map(|segment| &segment.manifest);
+            segments.chain([&live.legend])
+        });
+        let own = Some(&self.manifest).filter(|_| !self.is_live());
+        own.into_iter().chain(live).map(String::as_str)
     }
 
     /// The files that the entry before it named, and that one of its documents now lists.
     pub fn inherited(&self) -> impl Iterator<Item = &str> {
-        std::iter::empty()
+        let inherited = self.live.iter().flat_map(|live| &live.inherited);
+        inherited.map(String::as_str)
     }
 }
 
@@ -28,6 +34,13 @@ impl Manifest {
         let files = self.tables.values().flat_map(|table| &table.files);
         files.flat_map(DataFile::with_companions)
     }
+
+    /// Those, its journal, and the manifests that it has absorbed.
+    pub(crate) fn paths(&self) -> impl Iterator<Item = &String> {
+        let journal = self.journal.iter().map(|file| &file.path);
+        let files = self.files().map(|file| &file.path);
+        files.chain(journal).chain(&self.absorbed)
+    }
 }
 
 impl Store {
@@ -37,7 +50,7 @@ impl Store {
             return Ok(Vec::new());
         }
         let manifest: Manifest = document::require(&self.objects, name).await?;
-        Ok(manifest.files().map(|file| file.path.clone()).collect())
+        Ok(manifest.paths().cloned().collect())
     }
 }
 

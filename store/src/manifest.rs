@@ -8,23 +8,48 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use tine_schema::{FeedDescription, Table};
 
-#[derive(Debug, Serialize, Deserialize)]
+use crate::live::JournalFile;
+
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Manifest {
     pub description: FeedDescription,
     /// Tables without rows are left out.
     pub tables: BTreeMap<Table, Arc<StoredTable>>,
+    /// This and what follows are only in the manifests of [live](crate::live) feeds.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub journal: Vec<JournalFile>,
+    /// The manifests that were joined into this one.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub absorbed: Vec<String>,
+    /// The writer's own.
+    #[serde(default, skip_serializing_if = "serde_json::Value::is_null")]
+    pub notes: serde_json::Value,
+}
+
+impl Manifest {
+    /// Roughly the bytes that it takes in memory.
+    pub(crate) fn weight(&self) -> usize {
+        let items = (self.tables.values()).map(|table| table.blocks.len() + table.names.len());
+        let notes = if self.notes.is_null() {
+            0
+        } else {
+            8 * self.notes.to_string().len()
+        };
+        (items.sum::<usize>() + self.description.feedlets.len() + self.journal.len() + 16) * 160
+            + notes
+    }
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct StoredTable {
     pub files: Vec<DataFile>,
-    /// In order of feedlet and time.
+    /// In order of feedlet and time, unless the feed is live.
     pub blocks: Vec<Block>,
     /// What the bits of a [`NameSet`] stand for.
     pub names: Vec<String>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct DataFile {
     pub path: String,
     pub size: u64,
@@ -36,14 +61,14 @@ pub struct DataFile {
 }
 
 /// A file of the same table, with a data file's rows [thinned](tine_schema::thin) and no `args`.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Summary {
     pub file: DataFile,
     /// One for each row group, the finest first.
     pub levels: Vec<Level>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Level {
     pub level: u32,
     pub rows: usize,
@@ -68,7 +93,7 @@ impl Summary {
 
 /// One Parquet row group. Ranges are inclusive, times are as recorded, and all are 0 in a
 /// table without the column.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Block {
     pub file: usize,
     pub row_group: usize,
@@ -79,6 +104,9 @@ pub struct Block {
     /// The range of `ts + dur`. A long interval widens only its own block's.
     pub end: (i64, i64),
     pub names: NameSet,
+    /// It has the calls or states that are open at the end of a live feed's segment.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_open: bool,
 }
 
 /// Which of a table's first [`NameSet::LISTED`] names occur in a block.
@@ -90,8 +118,7 @@ pub struct NameSet {
 }
 
 impl NameSet {
-    /// More would let a feed with more names skip blocks, and make manifests larger.
-    pub const LISTED: usize = 4096;
+    pub const LISTED: usize = tine_schema::LISTED_NAMES;
 
     pub fn of(keys: impl IntoIterator<Item = usize>) -> Self {
         // Marking bytes has no chain of dependent stores, as setting bits would.

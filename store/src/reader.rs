@@ -76,7 +76,10 @@ struct Footer {
 
 impl Store {
     pub async fn manifest(&self, feed: &FeedEntry) -> Result<Arc<Manifest>> {
-        self.manifest_at(&feed.manifest).await
+        match &feed.live {
+            Some(live) if feed.is_live() => self.live_manifest(feed, live).await,
+            _ => self.manifest_at(&feed.manifest).await,
+        }
     }
 
     pub async fn manifest_at(&self, path: &str) -> Result<Arc<Manifest>> {
@@ -84,11 +87,7 @@ impl Store {
             return Ok(manifest);
         }
         let manifest: Arc<Manifest> = document::require(&self.objects, path).await?;
-        let items = manifest
-            .tables
-            .values()
-            .map(|table| table.blocks.len() + table.names.len());
-        let weight = (items.sum::<usize>() + manifest.description.feedlets.len() + 16) * 160;
+        let weight = manifest.weight();
         self.caches
             .manifests
             .insert(path.to_owned(), (Arc::clone(&manifest), weight));

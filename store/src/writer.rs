@@ -32,6 +32,8 @@ pub struct FeedWriter {
     objects: Arc<Objects>,
     runtime: Handle,
     id: Uuid,
+    /// A live feed's segment has few files, in one folder with all others.
+    is_segment: bool,
     encoders: [OnceLock<BlockEncoder>; Table::ALL.len()],
     state: Mutex<State>,
     in_flight: Mutex<VecDeque<JoinHandle<Result<bool>>>>,
@@ -64,19 +66,29 @@ impl FeedWriter {
             id: objects.new_id(),
             objects,
             runtime: Handle::current(),
+            is_segment: false,
             encoders: Default::default(),
             state: Mutex::default(),
             in_flight: Mutex::default(),
         }
     }
 
-    /// Makes the files durable and returns the entry to commit.
-    pub async fn finish(
+    pub(crate) fn for_segment(self) -> Self {
+        Self {
+            is_segment: true,
+            ..self
+        }
+    }
+
+    pub(crate) fn segment_path(&self, kind: &str, number: usize, extension: &str) -> String {
+        format!("live/{}-{kind}-{number}.{extension}", self.id.simple())
+    }
+
+    /// Makes the files durable, and `manifest` with their tables. Returns its path too.
+    pub(crate) async fn store_manifest(
         &self,
-        name: &str,
-        source: &str,
-        description: FeedDescription,
-    ) -> Result<FeedEntry> {
+        mut manifest: Manifest,
+    ) -> Result<(String, Manifest)> {
         let open = std::mem::take(&mut self.state.lock().open);
         for ((table, _), file) in open {
             self.store_file(table, file)
@@ -86,19 +98,28 @@ impl FeedWriter {
         let tables = written
             .into_iter()
             .map(|(table, written)| (table, Arc::new(written.finish())));
-        let manifest = Manifest {
-            description,
-            tables: tables.collect(),
-        };
+        manifest.tables = tables.collect();
         let path = format!("manifests/{}.json", self.id.simple());
         self.create(path.clone(), document::seal(&manifest));
         while let Some(write) = self.oldest_write_beyond(0) {
             write.await.map_err(|error| self.failed(error.into()))??;
         }
-        let Manifest {
+        Ok((path, manifest))
+    }
+
+    /// Makes the files durable and returns the entry to commit.
+    pub async fn finish(
+        &self,
+        name: &str,
+        source: &str,
+        description: FeedDescription,
+    ) -> Result<FeedEntry> {
+        let manifest = Manifest {
             description,
-            tables,
-        } = manifest;
+            ..Manifest::default()
+        };
+        let (path, manifest) = self.store_manifest(manifest).await?;
+        let (description, tables) = (manifest.description, manifest.tables);
         let rows = |stored: &StoredTable| stored.blocks.iter().map(|block| block.rows as u64).sum();
         Ok(FeedEntry {
             name: name.to_owned(),
@@ -115,10 +136,7 @@ impl FeedWriter {
             clock: description.clock,
             clock_offset: description.clock_offset,
             wall_offset: description.wall_offset,
-            labels: BTreeMap::new(),
-            group: None,
-            arrival: 0,
-            ingested: None,
+            ..FeedEntry::default()
         })
     }
 
@@ -146,7 +164,7 @@ impl FeedWriter {
         let summary = match encode_summary(file.digests)? {
             Some((encoder, levels)) => {
                 let (bytes, footer_start) = encoder.finish()?;
-                let (feed, id) = (self.id.simple(), Uuid::new_v4().simple());
+                let (feed, id) = (self.id.simple(), self.objects.new_id().simple());
                 let path = format!("summaries/feed_id={feed}/{id}.parquet");
                 let file = data_file(&path, &bytes, footer_start);
                 self.create(path, bytes);
@@ -159,12 +177,15 @@ impl FeedWriter {
             let written = state.tables.entry(table).or_default();
             let number = written.files.len();
             let feedlet = file.blocks.iter().map(|(_, block)| block.feedlet.0).min();
-            let path = format!(
-                "{}/feed_id={}/feedlet-{}-{number}.parquet",
-                table.name(),
-                self.id.simple(),
-                feedlet.unwrap_or_default(),
-            );
+            let path = match self.is_segment {
+                true => self.segment_path(table.name(), number, "parquet"),
+                false => format!(
+                    "{}/feed_id={}/feedlet-{}-{number}.parquet",
+                    table.name(),
+                    self.id.simple(),
+                    feedlet.unwrap_or_default(),
+                ),
+            };
             written.files.push(DataFile {
                 summary,
                 ..data_file(&path, &bytes, footer_start)
@@ -186,13 +207,20 @@ impl FeedWriter {
     }
 
     /// The name is unique, so if it is taken, that was by a retry of this same write.
-    fn create(&self, path: String, bytes: bytes::Bytes) {
+    pub(crate) fn create(&self, path: String, bytes: bytes::Bytes) {
         self.state.lock().paths.push(path.clone());
         let objects = Arc::clone(&self.objects);
         let write = self
             .runtime
             .spawn(async move { objects.create(&path, bytes).await });
         self.in_flight.lock().push_back(write);
+    }
+
+    pub(crate) fn await_room(&self) -> io::Result<()> {
+        while let Some(write) = self.oldest_write_beyond(FILES_IN_FLIGHT) {
+            self.runtime.block_on(write)?.map_err(io::Error::other)?;
+        }
+        Ok(())
     }
 
     fn oldest_write_beyond(&self, allowed: usize) -> Option<JoinHandle<Result<bool>>> {
@@ -219,10 +247,15 @@ impl BlockSink for FeedWriter {
             }
         };
         let encoded = encoder.encode(&rows)?;
-        let (summary, digest) = (summarise(&rows), digest(place, &rows)?);
+        let summary = summarise(&rows);
+        let (part, digest) = match self.is_segment {
+            true => (0, None),
+            false => (place.part, digest(place, &rows)?),
+        };
 
         let mut state = self.state.lock();
-        if let Some(names) = rows.column_by_name("name") {
+        // A live feed's legend has its names.
+        if let Some(names) = rows.column_by_name("name").filter(|_| !self.is_segment) {
             let names = names.as_any_dictionary().values();
             let longest = &mut state.tables.entry(place.table).or_default().names;
             if longest
@@ -232,7 +265,7 @@ impl BlockSink for FeedWriter {
                 *longest = Some(Arc::clone(names));
             }
         }
-        let file = match state.open.entry((place.table, place.part)) {
+        let file = match state.open.entry((place.table, part)) {
             std::collections::hash_map::Entry::Occupied(open) => open.into_mut(),
             std::collections::hash_map::Entry::Vacant(vacant) => vacant.insert(OpenFile {
                 encoder: FileEncoder::new(place.table)?,
@@ -245,6 +278,7 @@ impl BlockSink for FeedWriter {
             place,
             Block {
                 row_group,
+                is_open: place.part == BlockPlace::OPEN,
                 ..summary
             },
         ));
@@ -252,7 +286,7 @@ impl BlockSink for FeedWriter {
         let full = file.encoder.size() >= FILE_BYTES;
         drop(state);
         if full {
-            self.close(place.table, place.part)
+            self.close(place.table, part)
         } else {
             Ok(())
         }
@@ -263,10 +297,7 @@ impl BlockSink for FeedWriter {
         if let Some(file) = file {
             self.store_file(table, file)?;
         }
-        while let Some(write) = self.oldest_write_beyond(FILES_IN_FLIGHT) {
-            self.runtime.block_on(write)?.map_err(io::Error::other)?;
-        }
-        Ok(())
+        self.await_room()
     }
 }
 

@@ -83,8 +83,12 @@ impl TraceScanExec {
         }
         let threads = session.config().target_partitions();
         let partitions = (blocks.len() / LEAST_BLOCKS_PER_PARTITION).clamp(1, threads);
+        let order = match merge::are_in_stored_order(&blocks) {
+            true => stored_order(&reader, &fixed),
+            false => Vec::new(),
+        };
         Self {
-            properties: properties(&reader, &fixed, stored_order(&reader, &fixed), partitions),
+            properties: properties(&reader, &fixed, order, partitions),
             reader: Arc::new(reader),
             blocks: blocks.into(),
             stored_blocks,
@@ -311,7 +315,10 @@ impl ExecutionPlan for TraceScanExec {
             None => self.read(Arc::clone(&self.reader), blocks),
             Some(order) => {
                 order.sort(&mut blocks);
-                let batches = self.read(Arc::new(merge::with_keys(&self.reader)?), blocks.clone());
+                let batches = self.read(
+                    Arc::new(merge::with_keys(&self.reader, order)?),
+                    blocks.clone(),
+                );
                 let memory = MemoryConsumer::new("time merge").register(context.memory_pool());
                 merge::merge(order, &self.reader, blocks, batches, memory)
             }
@@ -401,7 +408,7 @@ impl ExecutionPlan for TraceScanExec {
                 .collect_vec()
         };
         let merge = if stored.starts_with(&wanted) {
-            None
+            TimeOrder::for_stored_order(&self.blocks, &wanted)
         } else if without(&["feedlet"]).starts_with(&wanted) {
             Some(TimeOrder::WithinFeeds)
         } else if without(&["feed", "feedlet"]).starts_with(&wanted) {

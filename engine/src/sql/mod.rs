@@ -82,6 +82,8 @@ pub enum FeedChange {
     Group(Option<String>),
     Shift(i64),
     Sync(String),
+    Close,
+    Retention(crate::live::Retention),
 }
 
 #[derive(Clone, Debug)]

@@ -15,6 +15,7 @@ use super::{
     Command, Copy, CopyTarget, FeedChange, Statement, analyses, bare_name, constant_text,
     identifier,
 };
+use crate::live::Retention;
 use crate::{Error, ErrorKind, Figure, Result};
 
 const MOST_NESTED: usize = 200;
@@ -167,9 +168,33 @@ fn feed_change(parser: &mut Parser) -> Result<FeedChange> {
         )
     } else if words(parser, "sync to") {
         FeedChange::Sync(name(parser)?)
+    } else if words(parser, "close") {
+        FeedChange::Close
+    } else if words(parser, "set retention") {
+        FeedChange::Retention(retention(parser)?)
     } else {
-        return expected(parser, "RENAME TO, SET LABEL, SET GROUP, SHIFT or SYNC TO");
+        let changes = "RENAME TO, SET LABEL, SET GROUP, SET RETENTION, SHIFT, SYNC TO or CLOSE";
+        return expected(parser, changes);
     })
+}
+
+/// `NONE`, or `AGE '2h'`, `SIZE '10GB'` or both.
+fn retention(parser: &mut Parser) -> Result<Retention> {
+    let invalid = |error: String| Error::new(ErrorKind::InvalidText, error);
+    let mut retention = Retention::default();
+    if words(parser, "none") {
+        return Ok(retention);
+    }
+    if words(parser, "age") {
+        retention.age = Some(Retention::parse_age(&constant(parser)?).map_err(invalid)?);
+    }
+    if words(parser, "size") {
+        retention.bytes = Some(Retention::parse_size(&constant(parser)?).map_err(invalid)?);
+    }
+    match retention == Retention::default() {
+        true => expected(parser, "AGE, SIZE or NONE"),
+        false => Ok(retention),
+    }
 }
 
 pub(super) fn subquery(parser: &mut Parser) -> Result<Box<Query>> {

@@ -141,7 +141,9 @@ impl Planning {
 
     pub fn check_writable(&self, name: &str) -> Result<()> {
         let catalog = &self.catalog;
-        if catalog.built_in(name).is_some() {
+        if crate::live::takes_rows(name).is_some() {
+            Ok(())
+        } else if catalog.built_in(name).is_some() {
             Err(read_only(name))
         } else if catalog.view(name).is_some() {
             Err(Error::new(

@@ -18,6 +18,11 @@ pub enum Change {
         state: State,
         cpu: Option<u16>,
     },
+    /// As `Enter`, from a source that tells states rather than switches, so that any may follow any.
+    Become {
+        state: State,
+        cpu: Option<u16>,
+    },
     /// As `Enter`, unless a better source has just put the thread on or off the CPU.
     Confirm {
         state: State,
@@ -60,6 +65,7 @@ const EXPLAIN: u8 = 3;
 const WAIT: u8 = 4;
 const LEAVE: u8 = 5;
 const VANISH: u8 = 6;
+const BECOME: u8 = 7;
 
 impl Change {
     /// A row's `value` and `tag`.
@@ -67,6 +73,7 @@ impl Change {
     pub(super) fn pack(self) -> (i64, u64) {
         let (change, state, cpu, waker, dur) = match self {
             Self::Enter { state, cpu } => (ENTER, state, cpu, None, 0),
+            Self::Become { state, cpu } => (BECOME, state, cpu, None, 0),
             Self::Confirm { state, cpu } => (CONFIRM, state, cpu, None, 0),
             Self::Wake { waker } => (WAKE, State::Runnable, None, waker, 0),
             Self::Explain(state) => (EXPLAIN, state, None, None, 0),

@@ -209,7 +209,7 @@ pub fn state_after_switch(state: Value) -> Option<State> {
 }
 
 /// By the kernel function that an uninterruptible wait was in.
-fn state_of_wait_in(function: &[u8]) -> Option<State> {
+pub fn state_of_wait_in(function: &[u8]) -> Option<State> {
     let has = |parts: &[&str]| parts.iter().any(|part| contains(function, part));
     match () {
         () if has(&["fault"]) => Some(State::PageFault),

@@ -206,7 +206,9 @@ impl Batch<'_> {
         {
             return recorder.track(Track::Described(index as u64));
         }
-        let id = keys.iter().fold(0, |id, key| {
+        // A live feed may get samples and events under one name, and their feedlets differ in kind.
+        let is_counter = matches!(shape, Shape::Samples { .. });
+        let id = keys.iter().fold(is_counter.into(), |id, key| {
             XxHash3_64::oneshot_with_seed(id, text(key, row))
         });
         recorder.directory.feedlets.entry(id).or_insert_with(|| {
@@ -215,11 +217,7 @@ impl Batch<'_> {
                 (_, []) => default_name.clone(),
                 _ => format!("feedlet {}", lossy(number)),
             };
-            let kind = if let Shape::Samples { .. } = shape {
-                "counter"
-            } else {
-                "thread"
-            };
+            let kind = if is_counter { "counter" } else { "thread" };
             let process = (!is_own).then(|| lossy(feed).into());
             let made = Feedlet {
                 kind: kind.into(),

@@ -1,0 +1,32 @@
+//! Writes feeds while their programs run.
+//!
+//! A source's reader sends [`Update`](tine_ingest::live::Update)s down a [`Line`]. The feed's
+//! task gathers what its lines have sent, and a [`Writer`] commits that as a segment. Segments are
+//! merged as they come, and closing builds the feed that the same bytes give as a file.
+//! [`follow`] and [`produce`] do all this for one source, and an [`Inbox`] for any number.
+//! `docs/live.md` has the design.
+
+mod close;
+mod error;
+mod line;
+mod merge;
+mod produce;
+mod source;
+mod tail;
+mod task;
+mod writer;
+
+pub use close::Closed;
+pub use error::{Error, Result};
+pub use line::{Inbox, Line};
+pub use produce::{Produced, Stop, produce, replay};
+pub use source::{Notice, Source, follow};
+pub use tail::{Delivery, Origin};
+pub use tine_store::live::Retention;
+pub use writer::{Existing, Target, Writer};
+
+/// Nanoseconds since 1970.
+fn now() -> i64 {
+    let since = std::time::UNIX_EPOCH.elapsed().unwrap_or_default();
+    since.as_nanos() as i64
+}
