@@ -37,7 +37,7 @@ use std::io::Read;
 use std::num::NonZero;
 use std::path::PathBuf;
 
-use tine_schema::{Anomaly, BlockSink, FeedDescription};
+use tine_schema::{BlockSink, FeedDescription};
 
 pub use anomaly::Oddity;
 pub use args::Args;
@@ -205,13 +205,10 @@ fn read_within(
     let read = read_records(budget, source, options, progress)?;
     let (format, content_hash) = (read.format, read.content_hash);
     let feed = read.builder.finish(&*read.legend, sink, progress)?;
-    let is_damage = |anomaly: &&Anomaly| {
-        ["truncated", "malformed_record", "malformed_chunk"].contains(&&*anomaly.kind)
-    };
     if let Some(damage) = feed
         .anomalies
         .iter()
-        .find(is_damage)
+        .find(|anomaly| anomaly.is_damage())
         .filter(|_| feed.span.is_none())
     {
         let problem = format!(

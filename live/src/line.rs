@@ -94,7 +94,10 @@ impl Line {
 
 /// The feeds that a process is receiving for. All senders to a feed share its commits.
 #[derive(Default)]
-pub struct Inbox(Mutex<HashMap<String, (mpsc::WeakUnboundedSender<Message>, Arc<Semaphore>)>>);
+pub struct Inbox(Mutex<HashMap<String, Queue>>);
+
+/// The way to a feed's task while that runs, and the room in its queue.
+type Queue = (mpsc::WeakUnboundedSender<Message>, Arc<Semaphore>);
 
 impl Inbox {
     /// The feed is made by its first rows, if there is none.

@@ -31,6 +31,13 @@ pub enum Origin {
     Follower(u64, Option<Place>),
 }
 
+impl Origin {
+    /// The key of a request that these bytes identify.
+    pub fn key(bytes: &[u8]) -> u64 {
+        twox_hash::XxHash3_64::oneshot(bytes)
+    }
+}
+
 /// What a segment's manifest holds for the writer. Only the last one's has more than its carry.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]

@@ -43,8 +43,10 @@ fn open(tid: i32, cpu: i32, counts_kernel: bool) -> io::Result<File> {
         size: size_of::<perf::perf_event_attr>() as u32,
         type_: perf::PERF_TYPE_SOFTWARE,
         config: perf::PERF_COUNT_SW_TASK_CLOCK.into(),
-        sample_type: (perf::PERF_SAMPLE_TID | perf::PERF_SAMPLE_TIME)
-            | (perf::PERF_SAMPLE_REGS_USER | perf::PERF_SAMPLE_STACK_USER),
+        sample_type: u64::from(
+            (perf::PERF_SAMPLE_TID | perf::PERF_SAMPLE_TIME)
+                | (perf::PERF_SAMPLE_REGS_USER | perf::PERF_SAMPLE_STACK_USER),
+        ),
         sample_regs_user: REGISTERS,
         sample_stack_user: STACK_BYTES,
         clockid: libc::CLOCK_MONOTONIC,
@@ -182,7 +184,7 @@ fn word(bytes: &[u8], index: usize) -> Option<u64> {
 fn parse(body: &[u8]) -> Option<Sample<'_>> {
     let word = |index| word(body, index);
     let (ids, ts, abi, room) = (word(0)?, word(1)?, word(2)?, word(11)? as usize);
-    let used = word(12 + room / 8).filter(|_| abi == perf::PERF_SAMPLE_REGS_ABI_64.into())?;
+    let used = word(12 + room / 8).filter(|_| abi == u64::from(perf::PERF_SAMPLE_REGS_ABI_64))?;
     Some(Sample {
         pid: ids as i32,
         tid: (ids >> 32) as i32,

@@ -73,6 +73,11 @@ pub struct Anomaly {
 }
 
 impl Anomaly {
+    /// Whether some of the source could not be read at all.
+    pub fn is_damage(&self) -> bool {
+        ["truncated", "malformed_record", "malformed_chunk"].contains(&&*self.kind)
+    }
+
     /// Counts it in a list that is in order of kind.
     pub fn add_to(self, all: &mut Vec<Self>) {
         match all.binary_search_by(|known| known.kind.cmp(&self.kind)) {

@@ -7,9 +7,7 @@ use arrow::compute::kernels::zip::zip;
 use arrow::compute::{cast, is_not_null, min};
 use arrow::datatypes::{DataType, Int64Type};
 use futures::TryStreamExt;
-use parking_lot::Mutex;
-use tine_ingest::Options;
-use tine_ingest::live::{Update, send_batches};
+use tine_ingest::live::{Gathered, send_batches};
 use tine_schema::Table;
 
 use super::{Delivery, Origin};
@@ -77,23 +75,11 @@ fn given(rows: &RecordBatch, table: Table, now: i64) -> Result<RecordBatch> {
     Ok(RecordBatch::try_from_iter(columns)?)
 }
 
-fn pack(rows: RecordBatch, feed: &str, options: &Options) -> Result<Vec<Update>> {
-    let updates = Arc::new(Mutex::new(Vec::new()));
-    let kept = Arc::clone(&updates);
-    let keep = move |update| {
-        kept.lock().push(update);
-        Ok(())
-    };
-    let (schema, batches) = (rows.schema(), std::iter::once(Ok(rows)));
-    send_batches(&schema, batches, feed, options, Arc::new(keep))?;
-    Ok(std::mem::take(&mut *updates.lock()))
-}
-
 impl Engine {
     /// Adds the rows, all or none, to the feed that they name. Returning means durable.
     pub(crate) async fn insert_into_feed(&self, table: Table, mut rows: RowStream) -> Result<u64> {
-        let (mut feed, mut updates) = (None::<String>, Vec::<Update>::new());
-        let (now, mut count, mut bytes) = (crate::ingest::now(), 0, 0);
+        let gathered = Gathered::up_to(self.memory / MEMORY_SHARE);
+        let (now, mut feed, mut count) = (crate::ingest::now(), None::<String>, 0);
         while let Some(batch) = rows.try_next().await? {
             if batch.num_rows() == 0 {
                 continue;
@@ -107,19 +93,14 @@ impl Engine {
             }
             let (batch, options) = (given(&batch, table, now)?, self.receiving_options());
             count += batch.num_rows() as u64;
-            let packed =
-                tokio::task::spawn_blocking(move || pack(batch, &feed, &options)).await??;
-            bytes += packed.iter().map(|it| it.parcel.bytes()).sum::<usize>();
-            updates.extend(packed);
-            if bytes > self.memory / MEMORY_SHARE {
-                let limit = self.memory / MEMORY_SHARE;
-                let problem = format!("the rows of one statement take more than {limit} bytes");
-                return Err(Error::new(ErrorKind::OutOfMemory, problem)
-                    .with_help("no row was added; send them in parts, or raise --memory"));
-            }
+            let (schema, send) = (batch.schema(), gathered.sender());
+            let pack =
+                move || send_batches(&schema, [Ok(batch)].into_iter(), &feed, &options, send);
+            tokio::task::spawn_blocking(pack).await??;
         }
         if let Some(feed) = feed {
             let (line, origin) = (self.line(&feed, "SQL")?, Origin::Anonymous);
+            let updates = gathered.take();
             line.send(Delivery { updates, origin }).await?;
             line.flush().await?;
         }

@@ -72,6 +72,25 @@ impl Dialect for Grammar {
         (steps_left == 0).then_some(Err(ParserError::RecursionLimitExceeded))
     }
 
+    /// The parser's own version takes all that follows `IS DISTINCT FROM` as its right side.
+    fn parse_infix(
+        &self,
+        parser: &mut Parser,
+        left: &Expr,
+        precedence: u8,
+    ) -> Option<Result<Expr, ParserError>> {
+        use Keyword::{DISTINCT, FROM, IS, NOT};
+        let comparison = if parser.parse_keywords(&[IS, DISTINCT, FROM]) {
+            Expr::IsDistinctFrom
+        } else if parser.parse_keywords(&[IS, NOT, DISTINCT, FROM]) {
+            Expr::IsNotDistinctFrom
+        } else {
+            return None;
+        };
+        let right = parser.parse_subexpr(precedence);
+        Some(right.map(|right| comparison(left.clone().into(), right.into())))
+    }
+
     as_in_postgres! {
         supports_unicode_string_literal supports_filter_during_aggregation supports_group_by_expr
         allow_extract_custom allow_extract_single_quotes supports_create_index_with_clause

@@ -197,6 +197,10 @@ impl Parcel {
         start..start + length
     }
 
+    pub fn anomalies(&self) -> Vec<Anomaly> {
+        self.unpack().anomalies
+    }
+
     pub fn bytes(&self) -> usize {
         self.0.len()
     }

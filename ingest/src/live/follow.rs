@@ -8,9 +8,7 @@ use std::io::{ErrorKind, Read};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use parking_lot::Mutex;
-
-use super::{Arrivals, Outlet, Send, Update};
+use super::{Arrivals, Gathered, Outlet, Send, Update};
 use crate::anomaly::{Anomalies, Oddity};
 use crate::builder::FeedBuilder;
 use crate::error::{Error, Result};
@@ -106,20 +104,16 @@ impl Start {
     /// The updates of the content so far, if it has a record.
     fn attempt(&self, options: &Options, how: &Following) -> Result<Option<Vec<Update>>> {
         self.check_format()?;
-        let updates = Arc::new(Mutex::new(Vec::new()));
-        let kept = Arc::clone(&updates);
-        let keep = Arc::new(move |update| {
-            kept.lock().push(update);
-            Ok(())
-        });
+        let gathered = Gathered::up_to(usize::MAX);
+        let keep = gathered.sender();
         let mut input = self.input(Arrivals::so_far(&self.content), Meter::default(), 0);
         let builder = FeedBuilder::live(options, Outlet::new(self.format.name(), how.salt, keep));
         match self.format.reader().read(&mut input, &builder, options) {
             Err(Error::Read { cause, .. }) if cause.kind() == ErrorKind::WouldBlock => {}
             other => drop(other?),
         }
-        let updates = std::mem::take(&mut *updates.lock());
-        let has_record = updates.iter().any(|it: &Update| it.parcel.records() > 0);
+        let updates = gathered.take();
+        let has_record = updates.iter().any(|it| it.parcel.records() > 0);
         Ok(has_record.then_some(updates))
     }
 

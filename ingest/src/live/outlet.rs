@@ -6,11 +6,12 @@ use std::time::Instant;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD_NO_PAD as BASE64;
+use parking_lot::Mutex;
 use tine_schema::{FeedDescription, Feedlet};
 
 use crate::anomaly::{Anomalies, Oddity};
 use crate::builder::{Interner, Legend, Parcel, Rows, Stream, Streams, Stretch, Tally, Texts};
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 /// UTF-8 holds neither. The first ends each frame of a stack, and the second starts the key of
 /// a stack whose frames the source tells only later.
@@ -22,6 +23,44 @@ const SURVEY_SHARE: u32 = 20;
 
 /// Takes each update in order. It may wait, which holds the source back.
 pub type Send = Arc<dyn Fn(Update) -> Result<()> + std::marker::Send + Sync>;
+
+/// Keeps the updates that are sent to it.
+#[derive(Clone)]
+pub struct Gathered {
+    /// With the size of their parcels.
+    updates: Arc<Mutex<(Vec<Update>, usize)>>,
+    limit: usize,
+}
+
+impl Gathered {
+    /// Sending fails past `limit` bytes.
+    pub fn up_to(limit: usize) -> Self {
+        let updates = Arc::default();
+        Self { updates, limit }
+    }
+
+    pub fn sender(&self) -> Send {
+        let Self { updates, limit } = self.clone();
+        Arc::new(move |update| {
+            let (updates, bytes) = &mut *updates.lock();
+            *bytes += update.parcel.bytes();
+            if *bytes > limit {
+                let problem =
+                    format!("the rows that are to be added at once take over {limit} bytes");
+                return Err(Error::invalid(
+                    problem,
+                    "none was added; send them in smaller parts",
+                ));
+            }
+            updates.push(update);
+            Ok(())
+        })
+    }
+
+    pub fn take(self) -> Vec<Update> {
+        std::mem::take(&mut self.updates.lock().0)
+    }
+}
 
 #[derive(Clone, Debug)]
 pub struct Update {

@@ -9,8 +9,7 @@ use std::io::{self, Cursor, Read};
 use std::sync::Arc;
 
 use arrow::util::display::{ArrayFormatter, FormatOptions};
-use parking_lot::Mutex;
-use tine_ingest::live::Following;
+use tine_ingest::live::{Following, Gathered};
 use tine_ingest::{Options, Source};
 use tine_live::{Delivery, Origin, Target, Writer};
 use tine_schema::{FeedDescription, Table};
@@ -128,12 +127,7 @@ impl Read for Broken {
 
 /// What a request adds from `resume_at` on, if it breaks off after `bytes` or else ends there.
 fn request(key: u64, bytes: &[u8], resume_at: u64, ends: bool) -> Delivery {
-    let updates = Arc::new(Mutex::new(Vec::new()));
-    let kept = Arc::clone(&updates);
-    let keep = move |update| {
-        kept.lock().push(update);
-        Ok(())
-    };
+    let gathered = Gathered::up_to(usize::MAX);
     let bytes = Cursor::new(bytes.to_vec());
     let source: Box<dyn Read + Send> = match ends {
         true => Box::new(bytes),
@@ -143,9 +137,9 @@ fn request(key: u64, bytes: &[u8], resume_at: u64, ends: bool) -> Delivery {
         resume_at,
         ..Following::default()
     };
-    let outcome = tine_ingest::live::follow(source, &options(), &how, Arc::new(keep));
+    let outcome = tine_ingest::live::follow(source, &options(), &how, gathered.sender());
     assert_eq!(outcome.is_ok(), ends);
-    let mut updates = std::mem::take(&mut *updates.lock());
+    let mut updates = gathered.take();
     // That is the note of the break, which a source that goes on would not have.
     updates.pop_if(|last| !ends && last.parcel.range().is_empty());
     let origin = Origin::Request(key);
