@@ -102,7 +102,7 @@ pub(crate) fn drop_feeds(
 ) -> Result<Vec<Change>> {
     let wanted = names
         .iter()
-        .filter(|name| !if_exists || snapshot.feeds.contains_key(*name));
+        .filter(|name| !if_exists || snapshot.feeds.contains_key(name));
     wanted
         .map(|name| Ok(Change::DropFeed(find(snapshot, name)?.name.clone())))
         .collect()

@@ -347,7 +347,11 @@ impl Session {
                 })
             }
             LogicalPlan::Dml(insert) if insert.op == WriteOp::Insert(InsertOp::Append) => {
-                let rows = planning.run(Arc::unwrap_or_clone(insert.input)).await?;
+                let mut input = Arc::unwrap_or_clone(insert.input);
+                if crate::live::takes_rows(insert.table_name.table()).is_some() {
+                    input = crate::live::allow_nulls(input)?;
+                }
+                let rows = planning.run(input).await?;
                 Ok(format!(
                     "INSERT 0 {}",
                     self.add_rows(planning, insert.table_name.table(), rows)

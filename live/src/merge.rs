@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use tine_ingest::Options;
-use tine_ingest::live::{Parcel, Register, build_segment};
+use tine_ingest::live::{Carry, Parcel, Register, build_segment};
 use tine_store::live::{JournalFile, Segment, SegmentWriter};
 use tine_store::{Manifest, Store};
 use tokio::runtime::Handle;
@@ -75,8 +75,12 @@ impl Writer {
                 && (retention.bytes).is_none_or(|most| bytes <= most / RETAINED_PARTS)
         };
         let (_, sealed) = state.live.segments.split_last()?;
-        let due = sealed.windows(FAN_IN).filter(may_merge);
-        let parts = due.min_by_key(|parts| parts[0].level)?.to_vec();
+        let due = sealed
+            .windows(FAN_IN)
+            .zip(&state.live.segments[FAN_IN.min(sealed.len())..]);
+        let due = due.filter(|(parts, _)| may_merge(parts));
+        let (parts, next) = due.min_by_key(|(parts, _)| parts[0].level)?;
+        let (parts, next) = (parts.to_vec(), next.manifest.clone());
         let (store, options) = (Arc::clone(&self.store), self.segment_options());
         let register = Arc::new(Mutex::new(state.register.lock().clone()));
         let records = total(&parts, |it| it.records);
@@ -85,13 +89,19 @@ impl Writer {
         let merge = async move {
             if is_small {
                 let (own, numbers) = (Arc::clone(&store), Arc::clone(&register));
+                let wanted = Notes::of(&*store.manifest_at(&next).await?)?.carry;
                 match rebuild(own, parts.clone(), numbers, options).await {
                     // Too many names for one builder, say.
                     Err(Error::Ingest(_)) => {}
+                    // Begins and ends that came out of order pair otherwise now, and a call would
+                    // be in both this segment and the next, or in neither.
+                    Ok((segment, carry)) if !carry.has_same_calls(&wanted) => {
+                        store.discard_manifest(&segment.manifest).await;
+                    }
                     rebuilt => {
                         return Ok(Merged {
                             parts,
-                            segment: rebuilt?,
+                            segment: rebuilt?.0,
                             register: Some(register.lock().clone()),
                         });
                     }
@@ -135,13 +145,13 @@ pub(crate) fn parcels<'a>(
     })
 }
 
-/// One segment with the records of `parts`.
+/// One segment with the records of `parts`, and what it would carry on.
 pub(crate) async fn rebuild(
     store: Arc<Store>,
     parts: Vec<Segment>,
     register: Arc<Mutex<Register>>,
     options: Options,
-) -> Result<Segment> {
+) -> Result<(Segment, Carry)> {
     let manifests = store.segment_manifests(&parts).await?;
     let notes = Notes {
         carry: Notes::of(&manifests[0])?.carry,
@@ -157,8 +167,9 @@ pub(crate) async fn rebuild(
     if built.is_err() {
         files.abandon().await;
     }
-    let segment = files.finish(built?.0, write_notes(&notes)).await?;
-    Ok(in_place_of(&parts, segment))
+    let (description, next) = built?;
+    let segment = files.finish(description, write_notes(&notes)).await?;
+    Ok((in_place_of(&parts, segment), next))
 }
 
 /// The same segment with its journal and notes, and no tables.

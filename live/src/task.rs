@@ -71,10 +71,10 @@ impl Task {
                     continue;
                 }
                 () = tokio::time::sleep(TICK) => {
-                    let expires = self.writer.may_expire();
-                    if expires {
+                    if self.writer.state.is_some() {
                         self.writer.commit(&[]).await.ok();
                     }
+                    let expires = self.writer.may_expire();
                     own.take_if(|_| !expires && last_commit.elapsed() > LINGER);
                     self.keep_up().await;
                     continue;

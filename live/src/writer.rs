@@ -66,6 +66,8 @@ pub struct Writer {
     pub tail_records: u64,
     /// Larger merges only join manifests.
     pub rebuilt_records: u64,
+    /// The longest first pause after losing a commit to another writer.
+    pub patience: Duration,
 }
 
 /// The feed as last seen, and what is to change.
@@ -93,6 +95,7 @@ impl Writer {
             claim: 0,
             tail_records: TAIL_RECORDS,
             rebuilt_records: REBUILT_RECORDS,
+            patience: Duration::from_millis(4),
         }
     }
 
@@ -234,7 +237,7 @@ impl Writer {
         for segment in &mut state.live.segments[..sealed] {
             let (options, register) = (self.segment_options(), Arc::clone(&state.register));
             let only = vec![segment.clone()];
-            *segment = rebuild(Arc::clone(&self.store), only, register, options).await?;
+            (*segment, _) = rebuild(Arc::clone(&self.store), only, register, options).await?;
             state.unborn.push(segment.manifest.clone());
         }
         Ok(())
@@ -260,7 +263,7 @@ impl Writer {
     }
 
     async fn revise<T>(&mut self, mut change: impl FnMut(&mut State, &str) -> T) -> Result<T> {
-        let mut patience = Duration::from_millis(4);
+        let mut patience = self.patience;
         loop {
             let mut state = self.current(false).await?;
             if let Some(last) = state.live.segments.last()
@@ -276,7 +279,9 @@ impl Writer {
             if self.save(state).await? {
                 return Ok(outcome);
             }
-            tokio::time::sleep(patience.mul_f64(rand::random())).await;
+            if !patience.is_zero() {
+                tokio::time::sleep(patience.mul_f64(rand::random())).await;
+            }
             patience = (2 * patience).min(Duration::from_millis(200));
         }
     }

@@ -173,6 +173,7 @@ impl Session<'_, '_> {
             let is_over = is_stopped() || !self.is_alive(pid);
             if is_over || looked >= next_commit {
                 next_commit = looked + COMMIT_INTERVAL;
+                self.mark_time();
                 self.recorder.publish(self.position + 1)?;
                 self.position += 1;
             }
@@ -192,6 +193,17 @@ impl Session<'_, '_> {
             |tid| Thread::open(pid, tid).is_ok_and(|it| it.stat(&mut self.text).is_some());
         self.threads.values().any(|thread| thread.pid == pid)
             || threads_of(pid).into_iter().any(is_running)
+    }
+
+    /// Moves the feed's end on, even if every thread is as it was.
+    fn mark_time(&mut self) {
+        let states = self.threads.iter().filter_map(|(&tid, thread)| {
+            Some((thread.timeline.cursor, tid, thread.timeline.state?))
+        });
+        if let Some((ts, tid, state)) = states.max_by_key(|it| it.0) {
+            let head = self.head(tid, ts);
+            (self.recorder).change(head, Change::Confirm { state, cpu: None });
+        }
     }
 
     fn warn_once(&mut self, warning: &str) {

@@ -31,7 +31,7 @@ pub struct Timeline {
     /// What the last look found, if the thread was blocked then, and what any look last found.
     blocked: Option<State>,
     last_blocked: State,
-    state: Option<State>,
+    pub state: Option<State>,
 }
 
 impl Timeline {
@@ -141,7 +141,7 @@ mod tests {
             }
             if now >= next_look {
                 looks += 1;
-                next_look = now + 5 + looks * 7 % 11;
+                next_look = now + 5 + looks * 618_034 % 1_000_000 / 100_000;
                 let blocked = Some(steps.peek().unwrap().0);
                 let blocked = blocked.filter(|it| !it.is_running() && *it != State::Runnable);
                 let has_yielded = || std::mem::take(&mut has_yielded);

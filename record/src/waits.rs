@@ -51,26 +51,33 @@ impl Call {
 
     /// `frames` are innermost first.
     pub fn state(&self, frames: &[&str]) -> State {
-        use libc::*;
         let [first, second, third] = self.arguments;
         match self.number {
             -1 => State::PageFault,
-            SYS_futex => by_frames(frames).unwrap_or(match (second as i32 & 0x7f, third as u32) {
-                (FUTEX_LOCK_PI | FUTEX_LOCK_PI2, _) => State::Lock,
-                // What the common mutexes hold while a thread waits for them.
-                (FUTEX_WAIT | FUTEX_WAIT_BITSET, 2) => State::Lock,
-                _ => State::Condition,
-            }),
-            SYS_nanosleep | SYS_clock_nanosleep | SYS_restart_syscall => State::Sleep,
-            older::PAUSE | SYS_rt_sigsuspend | SYS_rt_sigtimedwait => State::Sleep,
+            libc::SYS_futex => {
+                by_frames(frames).unwrap_or(match (second as i32 & 0x7f, third as u32) {
+                    (libc::FUTEX_LOCK_PI | libc::FUTEX_LOCK_PI2, _) => State::Lock,
+                    // What the common mutexes hold while a thread waits for them.
+                    (libc::FUTEX_WAIT | libc::FUTEX_WAIT_BITSET, 2) => State::Lock,
+                    _ => State::Condition,
+                })
+            }
+            libc::SYS_nanosleep | libc::SYS_clock_nanosleep | libc::SYS_restart_syscall => {
+                State::Sleep
+            }
+            older::PAUSE | libc::SYS_rt_sigsuspend | libc::SYS_rt_sigtimedwait => State::Sleep,
             // With no files to watch.
-            older::SELECT | SYS_pselect6 if first == 0 => State::Sleep,
-            older::POLL | SYS_ppoll if second == 0 => State::Sleep,
-            SYS_wait4 | SYS_waitid | SYS_futex_waitv => State::Condition,
-            older::VFORK | SYS_clone | SYS_clone3 => State::Condition,
-            SYS_flock | SYS_fcntl => State::Lock,
-            SYS_semop | SYS_semtimedop => State::Semaphore,
-            SYS_mmap | SYS_munmap | SYS_mprotect | SYS_brk | SYS_madvise => State::KernelLock,
+            older::SELECT | libc::SYS_pselect6 if first == 0 => State::Sleep,
+            older::POLL | libc::SYS_ppoll if second == 0 => State::Sleep,
+            libc::SYS_wait4 | libc::SYS_waitid | libc::SYS_futex_waitv => State::Condition,
+            older::VFORK | libc::SYS_clone | libc::SYS_clone3 => State::Condition,
+            libc::SYS_flock | libc::SYS_fcntl => State::Lock,
+            libc::SYS_semop | libc::SYS_semtimedop => State::Semaphore,
+            libc::SYS_mmap
+            | libc::SYS_munmap
+            | libc::SYS_mprotect
+            | libc::SYS_brk
+            | libc::SYS_madvise => State::KernelLock,
             _ => State::Io,
         }
     }

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, Int64Array, RecordBatch};
 use arrow::compute::kernels::zip::zip;
 use arrow::compute::{cast, is_not_null, min};
-use arrow::datatypes::{DataType, Int64Type};
+use arrow::datatypes::{DataType, Int64Type, Schema};
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::logical_expr::LogicalPlan;
 use futures::TryStreamExt;
 use tine_ingest::live::{Gathered, send_batches};
 use tine_schema::Table;
@@ -20,6 +22,21 @@ const MEMORY_SHARE: usize = 8;
 pub(crate) fn takes_rows(name: &str) -> Option<Table> {
     let tables = [Table::Events, Table::Intervals, Table::Samples];
     tables.into_iter().find(|table| table.name() == name)
+}
+
+/// `VALUES` takes its columns from the table, where some cannot be NULL. Here a NULL means the
+/// default, or is refused with the column's name.
+pub(crate) fn allow_nulls(rows: LogicalPlan) -> Result<LogicalPlan> {
+    let loosened = rows.transform_up(|node| {
+        let LogicalPlan::Values(mut values) = node else {
+            return node.recompute_schema().map(Transformed::yes);
+        };
+        let fields = values.schema.fields().iter();
+        let fields = fields.map(|field| field.as_ref().clone().with_nullable(true));
+        values.schema = Arc::new(Schema::new(Vec::from_iter(fields)).try_into()?);
+        Ok(Transformed::yes(LogicalPlan::Values(values)))
+    });
+    Ok(loosened?.data)
 }
 
 fn refused(problem: String, help: &str) -> Error {

@@ -10,7 +10,7 @@ pub use tine_live::{
     Target, Writer, follow, produce, replay,
 };
 
-pub(crate) use insert::takes_rows;
+pub(crate) use insert::{allow_nulls, takes_rows};
 
 use crate::feeds::{check_name, find};
 use crate::{Engine, Error, ErrorKind, Result};

@@ -151,7 +151,11 @@ impl Document {
                 .note(Oddity::TRUNCATED, pending_position);
         }
         self.pending = pending;
-        parser.collector.publish(&self.legend, pending_position)
+        // Until then it may be no trace, and is to make no feed.
+        if is_last || self.legend.hints.has_events {
+            parser.collector.publish(&self.legend, pending_position)?;
+        }
+        Ok(())
     }
 
     fn require_trace(&self, length: u64) -> Result<()> {

@@ -31,6 +31,12 @@ pub struct Carry {
     covered: BTreeMap<i64, i64>,
 }
 
+impl Carry {
+    pub fn has_same_calls(&self, other: &Self) -> bool {
+        self.covered.keys().eq(other.covered.keys())
+    }
+}
+
 struct Collected {
     position: u64,
     records: u64,
