@@ -176,7 +176,9 @@ def main() -> None:
             seconds = time_perfetto(browser, trace, Path(scratch))
             tine = Tine(options.binary, Path(scratch) / "store")
             own = tine.load(trace).seconds + results[0]["First view, ms"] / 1000
-            print(f"\nFrom the smaller file to a picture: Tine {own:.1f} s, Perfetto {seconds:.1f} s")
+            print(
+                f"\nFrom the smaller file to a picture: Tine {own:.1f} s, Perfetto {seconds:.1f} s"
+            )
 
 
 if __name__ == "__main__":

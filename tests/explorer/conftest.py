@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from explorer import Explorer
+from driver import Explorer
 from playwright.sync_api import expect, sync_playwright
 
 CHECKOUT = Path(__file__).resolve().parents[2]
@@ -27,8 +27,8 @@ expect.set_options(timeout=30_000)
 def write_run(path, stretch):
     """A counter with a plateau from 2 s to 3 s, in a run whose start takes `stretch` times as long."""
     times = [step / 50 for step in range(250)]
-    value = lambda at: 10 * (2 <= at < 3) + math.sin(5 * at)  # noqa: E731
-    recorded = lambda at: at + min(at, 1.5) * (stretch - 1)  # noqa: E731
+    value = lambda at: 10 * (2 <= at < 3) + math.sin(5 * at)
+    recorded = lambda at: at + min(at, 1.5) * (stretch - 1)
     rows = [f"{round(recorded(at) * 1000)},{value(at)}" for at in times]
     path.write_text("\n".join(["time_ms,load", *rows]) + "\n")
 
@@ -73,7 +73,9 @@ def browser():
 def page(browser):
     with browser.new_context(viewport={"width": 1500, "height": 950}) as context:
         page, errors = context.new_page(), []
-        page.on("console", lambda said: said.type in ("error", "warning") and errors.append(said.text))
+        page.on(
+            "console", lambda said: said.type in ("error", "warning") and errors.append(said.text)
+        )
         page.on("pageerror", errors.append)
         yield page
         assert errors == []

@@ -37,7 +37,9 @@ def test_step_to_the_stacks_at_both_ends_of_a_wait(explorer, page):
     place, hit = threadmap.find(lambda hit: hit["subject"].get("state") == "blocked")
     threadmap.canvas.click(position=place)
     stacks = page.get_by_label("Stacks", exact=True)
-    expect(stacks.get_by_label(hit["subject"]["thread"])).to_contain_text(re.compile("lock.*demo.Bank.post"))
+    expect(stacks.get_by_label(hit["subject"]["thread"])).to_contain_text(
+        re.compile("lock.*demo.Bank.post")
+    )
 
     clicked = explorer.state()["cursor"]["ts"]
     start, end = explorer.value(
@@ -111,7 +113,7 @@ def test_see_an_interval_of_one_run_in_two_others(explorer):
     # The plateau of run2 is from 2.75 s to 3.75 s.
     (start, end), (width, _) = runs.window(), runs.size()
     place, _ = runs.find(lambda hit: hit["tip"].startswith("run2"), xs=[100])
-    x = lambda seconds: 22 + (width - 44) * (seconds * 1e9 - start) / (end - start)  # noqa: E731
+    x = lambda seconds: 22 + (width - 44) * (seconds * 1e9 - start) / (end - start)
     runs.drag((x(2.75), place["y"] + 20), (x(3.75), place["y"] + 20))
     shaded = runs.pixels(SHADED)
     for run, plateau in [("run1", 2.0), ("run2", 2.75), ("run3", 3.5)]:
@@ -124,7 +126,9 @@ def test_mark_samples_in_the_matrix_and_both_series(explorer):
     choose_runs(explorer, "run1", "run3")
     explorer.offer("alignment")
     matrix = explorer.figure("alignment")
-    place, _ = matrix.find(lambda hit: hit["tip"].startswith("run1") and "\n" not in hit["tip"], xs=[400])
+    place, _ = matrix.find(
+        lambda hit: hit["tip"].startswith("run1") and "\n" not in hit["tip"], xs=[400]
+    )
     assert not matrix.pixels(RED)
     marked = matrix.drag((400, place["y"] + 20), (500, place["y"] + 20)).pixels(RED)
     top = matrix.find(lambda hit: "cost" in hit["tip"], xs=[400])[0]["y"]
@@ -134,7 +138,9 @@ def test_mark_samples_in_the_matrix_and_both_series(explorer):
 
 def test_follow_a_live_feed_pause_and_rewind(explorer, page, tine):
     trace = CHECKOUT / "cli/demo/metronome.trace.zst"
-    with subprocess.Popen([*tine, "ingest", trace, "--feed", "running", "--replay", "0.02"]) as replay:
+    with subprocess.Popen(
+        [*tine, "ingest", trace, "--feed", "running", "--replay", "0.02"]
+    ) as replay:
         try:
             expect(explorer.item("running")).to_contain_text("live")
             explorer.item("running", "calls").dblclick()
@@ -154,7 +160,10 @@ def test_follow_a_live_feed_pause_and_rewind(explorer, page, tine):
             assert len(seen) == 4
 
             explorer.button("Pause").click()
-            paused, latest = timeline.settled().window(), "SELECT end_ts FROM feeds WHERE feed = 'running'"
+            paused, latest = (
+                timeline.settled().window(),
+                "SELECT end_ts FROM feeds WHERE feed = 'running'",
+            )
             while int(explorer.value(latest)[0]) < paused[1] + 10e6:
                 page.wait_for_timeout(100)
             assert timeline.settled().window() == paused

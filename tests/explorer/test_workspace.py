@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 import pytest
 from conftest import CHECKOUT, serving
-from explorer import Explorer
+from driver import Explorer
 from playwright.sync_api import expect
 
 ENDLESS = "SELECT count(*) FROM resample((SELECT * FROM (VALUES (0, 1.0), (9000000000000000000, 2.0)) t(ts, value)), 1)"
@@ -33,7 +33,9 @@ def test_gestures_history_and_the_url(explorer, page):
     page.wait_for_timeout(600)
     panned = timeline.drag((600, 100), (400, 100)).window()
     assert panned[0] > zoomed[0] and abs(panned[1] - panned[0] - zoomed[1] + zoomed[0]) < 10
-    for key, expected in zip("[]tt0g", [zoomed, panned, zoomed, panned, whole, zoomed], strict=True):
+    for key, expected in zip(
+        "[]tt0g", [zoomed, panned, zoomed, panned, whole, zoomed], strict=True
+    ):
         page.keyboard.press(key)
         assert (timeline.settled().window(), curve.settled().window()) == (expected, expected), key
 
@@ -56,7 +58,9 @@ def test_a_rectangle_selects_outermost_calls_in_every_view(explorer, page):
     top = timeline.find(lambda hit: hit["subject"].get("name") == "Shop.sell")[0]["y"]
     timeline.drag((152, top - 14), (800, top + 80), "Shift")
     expect(page.get_by_label("Selection")).to_contain_text("Shop.sell")
-    assert not {"Order.total", "Item.total"} & {it["name"] for it in explorer.state()["selection"][1:-1]}
+    assert not {"Order.total", "Item.total"} & {
+        it["name"] for it in explorer.state()["selection"][1:-1]
+    }
     assert timeline.pixels("ffe100")
 
     timeline.canvas.click(position={"x": 300, "y": top}, button="right")
@@ -87,7 +91,9 @@ def test_every_offer_works(explorer, page, streams):
         explorer.offer(name)
         if page.get_by_role("dialog").count():
             explorer.button("OK").click()
-        expect(page.locator(".panel canvas:visible, .panel table, .trouble, .error")).to_have_count(1)
+        expect(page.locator(".panel canvas:visible, .panel table, .trouble, .error")).to_have_count(
+            1
+        )
         assert page.locator(".trouble, .error").all_inner_texts() == [], name
         explorer.button("Close").click()
 
@@ -133,7 +139,9 @@ def test_the_editor_completes_cancels_plots_and_saves(explorer, page):
 
 def drop(page, name, content):
     script = "([name, text]) => { const it = new DataTransfer(); it.items.add(new File([text], name)); return it; }"
-    page.dispatch_event("main", "drop", {"dataTransfer": page.evaluate_handle(script, [name, content])})
+    page.dispatch_event(
+        "main", "drop", {"dataTransfer": page.evaluate_handle(script, [name, content])}
+    )
 
 
 def test_a_dropped_trace_is_stored_and_its_names_stay_text(explorer, page):
@@ -170,17 +178,39 @@ def test_sql_in_a_url_only_reads(page, url):
 
 def status(address, method="GET", **headers):
     try:
-        return urllib.request.urlopen(urllib.request.Request(address, None, headers, method=method)).status
+        return urllib.request.urlopen(
+            urllib.request.Request(address, None, headers, method=method)
+        ).status
     except urllib.error.HTTPError as refusal:
         return refusal.code
 
 
 def test_routes_need_the_token_and_the_right_site(url):
     origin = url.split("/?")[0]
-    routes = "feeds outline predefined catalog sql rows frame hit export upload".split()
-    for path in ["", "explorer.js", "help", "nothing", "v1/traces", *(f"api/{it}" for it in routes)]:
+    routes = [
+        "feeds",
+        "outline",
+        "predefined",
+        "catalog",
+        "sql",
+        "rows",
+        "frame",
+        "hit",
+        "export",
+        "upload",
+    ]
+    for path in [
+        "",
+        "explorer.js",
+        "help",
+        "nothing",
+        "v1/traces",
+        *(f"api/{it}" for it in routes),
+    ]:
         for query in ["", "?token=", "?token=" + "a" * 32]:
-            assert {status(f"{origin}/{path}{query}", method) for method in ("GET", "POST")} == {401}, path
+            assert {status(f"{origin}/{path}{query}", method) for method in ("GET", "POST")} == {
+                401
+            }, path
     assert status(url) == status(url, Origin=origin) == status(url, Host="localhost:1") == 200
     assert status(url, Host="example.invalid") == status(url, Origin="http://localhost:1") == 403
     policy = urllib.request.urlopen(url).headers["content-security-policy"]

@@ -12,7 +12,9 @@ FIND = """async ([panel, points]) => {
     { method: "POST", headers, body: JSON.stringify({ panel, at }) })).json()];
   return (await Promise.all(points.map(ask))).filter(([, hit]) => hit);
 }"""
-SETTLED = """() => new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))"""
+SETTLED = (
+    """() => new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))"""
+)
 
 
 class Explorer:
@@ -86,7 +88,9 @@ class Figure:
         width, height = self.settled().size()
         for y in ys or range(8, int(height), 7):
             points = [[x, y] for x in xs or range(8, int(width), 13)]
-            for (x, y), hit in self.page.evaluate(FIND, [self.panel.get_attribute("data-id"), points]):
+            for (x, y), hit in self.page.evaluate(
+                FIND, [self.panel.get_attribute("data-id"), points]
+            ):
                 if test(hit | {"subject": hit["subject"] or {}}):
                     return {"x": x, "y": y}, hit
         raise AssertionError("no mark passes the test")
