@@ -8,7 +8,7 @@ use tine_engine::Moment;
 use tine_engine::output::write_file;
 
 use crate::Global;
-use crate::failure::{Failure, Result};
+use crate::failure::{Result, extension_among};
 use crate::ingest::count_rows;
 use crate::sources::{self, is_stdin};
 
@@ -29,15 +29,12 @@ pub struct Export {
 
 impl Export {
     pub async fn run(mut self, global: &Global) -> Result<()> {
-        let extension = self
-            .output
-            .extension()
-            .unwrap_or_default()
-            .to_ascii_lowercase();
-        if !["json", "gz", ""].iter().any(|known| extension == *known) {
-            let problem = format!("{} would hold Chrome's JSON", self.output.display());
-            return Err(Failure::usage(problem, "end its name in .json or .json.gz"));
-        }
+        let extension = extension_among(
+            &self.output,
+            &["json", "gz"],
+            "Chrome's JSON",
+            ".json or .json.gz",
+        )?;
         let traces = sources::feed_or_trace(&mut self.feed, &self.output)?;
         let engine = global.engine(&traces, false).await?;
         let window = [self.from, self.to];

@@ -1,6 +1,7 @@
 //! How a command ends badly, and what the user is told.
 
 use std::io;
+use std::path::Path;
 use std::process::ExitCode;
 
 use tine_engine::output::printable;
@@ -18,6 +19,28 @@ pub enum Failure {
     /// Likewise, but they were only assertions that failed.
     AssertionsFailed,
     Interrupted,
+}
+
+/// The extension of a file to write, in lower case, unless it would belie the `content`.
+pub fn extension_among(
+    file: &Path,
+    known: &[&str],
+    content: &str,
+    endings: &str,
+) -> Result<String> {
+    let extension = file
+        .extension()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .to_lowercase();
+    if extension.is_empty() || known.contains(&&*extension) {
+        return Ok(extension);
+    }
+    let problem = format!("{} would hold {content}", file.display());
+    Err(Failure::usage(
+        problem,
+        &format!("end its name in {endings}"),
+    ))
 }
 
 impl Failure {

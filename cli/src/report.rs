@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use tine_engine::output::{printable, write_file};
 
-use crate::failure::{Failure, Result};
+use crate::failure::{Failure, Result, extension_among};
 use crate::{Global, sources};
 
 #[derive(clap::Args)]
@@ -42,12 +42,7 @@ impl Report {
 }
 
 pub fn check_page_name(path: &Path) -> Result<()> {
-    let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
-    if ["html", "htm", ""].iter().any(|known| extension == *known) {
-        return Ok(());
-    }
-    let problem = format!("{} would hold a web page", path.display());
-    Err(Failure::usage(problem, "end its name in .html"))
+    extension_among(path, &["html", "htm"], "a web page", ".html").map(drop)
 }
 
 pub async fn write_page(path: &Path, html: &str) -> Result<()> {

@@ -29,6 +29,8 @@ class Explorer:
         for label in path[1:]:
             if found.get_attribute("aria-expanded") == "false":
                 found.locator(".twist").click()
+                expect(found).to_have_attribute("aria-expanded", "true")
+            expect(self.page.get_by_role("treeitem", name="Loading…")).to_have_count(0)
             below = f"xpath=following-sibling::*[@aria-label={json.dumps(label)}]"
             found = found.locator(below).first
         return found

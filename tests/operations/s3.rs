@@ -198,7 +198,8 @@ fn a_query_makes_few_requests_and_the_cache_never_hides_or_causes_damage() {
             .iter()
             .map(|it| it.metadata().unwrap().len().div_ceil(1 << 20));
         let pages = pages.sum::<u64>() as usize;
-        let window = "SELECT * FROM intervals WHERE feed = 'run0' AND name = 'pause' AND ts < 900000";
+        let window =
+            "SELECT * FROM intervals WHERE feed = 'run0' AND name = 'pause' AND ts < 900000";
         assert_eq!(cost(window), [5, 1, 1]);
         assert_eq!(cost(CENSUS), [5, 1, pages - 1]);
         assert_eq!(cost(CENSUS), [5, 0, 0]);

@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use datafusion::common::tree_node::TreeNode;
-use datafusion::logical_expr::LogicalPlan;
+use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
 use datafusion::sql::sqlparser::tokenizer::Token;
+use futures::TryStreamExt;
 use serde::Serialize;
 use tine_store::FeedEntry;
 
 use crate::assert::Checking;
-use crate::planning::query_statement;
+use crate::planning::{Planning, query_statement};
 use crate::report::predefined;
 use crate::score::{Folders, Script};
 use crate::sql::{Value, Variables};
@@ -60,7 +61,11 @@ impl Engine {
                         .zip(queries_in(&line.statement.text)?)
                     {
                         let plan = planning.plan_read(query_statement(query)).await;
-                        if !plan.is_ok_and(|plan| may_have_rows(&plan, entry)) {
+                        let Some(plan) = plan.ok().filter(|plan| may_have_rows(plan, entry)) else {
+                            continue;
+                        };
+                        // A feed's own figures only select rows, so asking for one costs little.
+                        if std::ptr::eq(sql, &own) && !has_rows(&planning, plan).await? {
                             continue;
                         }
                         let (kind, mut options) = figure.into_parts();
@@ -86,6 +91,13 @@ impl Engine {
         }
         Ok(found)
     }
+}
+
+async fn has_rows(planning: &Planning, plan: LogicalPlan) -> Result<bool> {
+    let first = planning
+        .run(LogicalPlanBuilder::new(plan).limit(0, Some(1))?.build()?)
+        .await?;
+    Ok(first.try_any(async |batch| batch.num_rows() > 0).await?)
 }
 
 /// Whether the feed has rows in any table that the query reads.

@@ -53,7 +53,7 @@ function rowsInRange(panel: Panel, { column, low, high }: Extract<Subject, { typ
     ...(high === null ? [] : [`${name} < ${bound(high)}`]),
     ...(window ? [`ts < ${window[1]}`] : []),
   ];
-  return `SELECT * FROM ${subquery(sqlOf(panel))}\nWHERE ${tests.join(" AND ")} ORDER BY ${name} DESC LIMIT 50`;
+  return `SELECT * FROM ${subquery(sqlOf(panel))}\nWHERE ${tests.join(" AND ")} ORDER BY ${name} DESC LIMIT 20`;
 }
 
 /** A pixel holds several states. This is the moment nearest to `ts` that is in the one clicked. */
