@@ -93,6 +93,7 @@ impl Reader {
         let ranges = blocks.map(|block| block.feedlet).dedup();
         ranges
             .flat_map(|(first, last)| first..=last)
+            .sorted()
             .dedup()
             .collect()
     }
@@ -100,9 +101,14 @@ impl Reader {
     fn pieces(&self, feedlet: i64) -> Vec<Piece> {
         let (blocks, (start, end), may_have_name) =
             (&self.stored.blocks, self.window, self.may_have_name());
-        let own = blocks.partition_point(|it| it.feedlet.1 < feedlet)
-            ..blocks.partition_point(|it| it.feedlet.0 <= feedlet);
-        let own = own.filter(|&index| may_have_name(&blocks[index]));
+        let holds = |block: &Block| {
+            (block.feedlet.0..=block.feedlet.1).contains(&feedlet) && may_have_name(block)
+        };
+        // A live feed's blocks are in no order.
+        let own = blocks
+            .iter()
+            .positions(holds)
+            .sorted_by_key(|&index| blocks[index].ts.0);
         let is_samples = self.table == Table::Samples;
         let is_before = |&index: &usize| {
             start
@@ -124,10 +130,11 @@ impl Reader {
         }
         let piece = |index: usize| {
             let file = blocks[index].file;
-            let levels = self.stored.files[file]
+            let summary = self.stored.files[file]
                 .summary
                 .iter()
-                .flat_map(|it| &it.levels);
+                .filter(|_| !blocks[index].is_open);
+            let levels = summary.flat_map(|it| &it.levels);
             let fine_enough = levels.take_while(|it| it.level <= self.level).count();
             fine_enough
                 .checked_sub(1)

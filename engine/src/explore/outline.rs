@@ -51,7 +51,7 @@ impl Engine {
             group: groups[feed.name.as_str()].to_owned(),
             format: feed.format.clone(),
             span: (feed.shifted_span()).map(|(start, end)| (Exact(start), Exact(end))),
-            live: false, // LIVE
+            live: feed.is_live(),
             rows: feed.rows.clone(),
         });
         Ok((snapshot.version, Some(feeds.collect())))
