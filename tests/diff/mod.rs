@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use crate::support::Tine;
+use crate::support::{Tine, in_checkout};
 
 /// Chrome JSON in which `main` makes 40 steps. `extra_us` is added to `solve` in the last ten, and
 /// with any, the 31st step also retries.
@@ -115,5 +115,17 @@ fn feeds_are_chosen_by_name_wildcard_or_label() {
     assert!(
         tine.error(&["diff", "old-0", "after/new-0.json"])
             .contains("is a trace file")
+    );
+}
+
+#[test]
+fn the_recorded_runs_give_the_answer_in_the_manual() {
+    let (tine, page) = (Tine::new(), in_checkout("docs/compare.md"));
+    let page = std::fs::read_to_string(page).unwrap();
+    tine.ingest_named_in(&page);
+    let printed = tine.ok(&["diff", "before-*", "after-*"]);
+    assert!(
+        page.contains(&format!("'after-*'\n{printed}```")),
+        "{printed}"
     );
 }

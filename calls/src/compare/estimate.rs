@@ -94,6 +94,8 @@ pub struct Estimate {
     pub b: f64,
     /// The variance of the change and its degrees of freedom, if anything tells them.
     noise: Option<(f64, f64)>,
+    /// The part of that variance that is only assumed.
+    assumed: f64,
 }
 
 impl Estimate {
@@ -116,10 +118,15 @@ impl Estimate {
             Some(variance) => Some((variance, MOST_FREEDOM)),
             None => within_runs(a, b, cells).filter(|_| !can_trim([a.runs(), b.runs()])),
         };
+        let mut assumed = 0.0;
         if let Some((inner, freedom)) = inner {
             let (seen, seen_freedom) = noise.unwrap_or_default();
             noise = Some(match is_few {
-                true => (seen.max(inner + (ASSUMED_NOISE * sums[0]).powi(2)), freedom),
+                true => {
+                    let variance = seen.max(inner + (ASSUMED_NOISE * sums[0]).powi(2));
+                    assumed = variance - seen.max(inner);
+                    (variance, freedom)
+                }
                 false if seen > inner => (seen, seen_freedom),
                 false => (inner, freedom),
             });
@@ -128,6 +135,19 @@ impl Estimate {
             a: sums[0],
             b: sums[1],
             noise,
+            assumed,
+        }
+    }
+
+    /// With just the noise that the runs themselves show.
+    pub fn unassuming(self) -> Self {
+        let noise = self
+            .noise
+            .map(|(variance, freedom)| ((variance - self.assumed).max(0.0), freedom));
+        Self {
+            noise,
+            assumed: 0.0,
+            ..self
         }
     }
 
@@ -211,8 +231,16 @@ mod tests {
             (10.0, 24, 14.18826),
             (1000.0, 36, 6.83174),
         ] {
-            let (a, b, noise) = (0.0, 0.0, Some((1.0, freedom)));
-            let found = Intervals::default().of(&Estimate { a, b, noise }, 0.5_f64.powi(bits));
+            let (a, b, noise, assumed) = (0.0, 0.0, Some((1.0, freedom)), 0.0);
+            let found = Intervals::default().of(
+                &Estimate {
+                    a,
+                    b,
+                    noise,
+                    assumed,
+                },
+                0.5_f64.powi(bits),
+            );
             assert!((found.unwrap().1 / errors - 1.0).abs() < 1e-3, "{found:?}");
         }
     }

@@ -30,7 +30,7 @@ pub enum Verdict {
     General,
     #[default]
     Noise,
-    /// It changed, and nothing tells how much it would by chance.
+    /// It changed, but the runs are too few to tell how much it would by chance.
     Unknown,
 }
 
@@ -149,10 +149,12 @@ impl<'a> Judge<'a> {
             let estimate = Estimate::new(&sides, &measure.cells, measure.sampling);
             let interval = self.intervals.of(&estimate, measure.chance);
             let least = self.strictness.tolerance * estimate.a.abs();
+            let seen = self.intervals.of(&estimate.unassuming(), measure.chance);
+            let (low, high) = seen.unwrap_or((estimate.change(), estimate.change()));
             let verdict = match interval {
                 Some((low, _)) if low > least => Verdict::Slower,
                 Some((_, high)) if high < -least => Verdict::Faster,
-                None if estimate.change().abs() > least => Verdict::Unknown,
+                _ if low > least || high < -least => Verdict::Unknown,
                 _ => Verdict::Noise,
             };
             Finding {
@@ -265,8 +267,13 @@ impl<'a> Judge<'a> {
             let Some(cells) = cells else { return by_means };
             let mut whole = self.find(&measure(values));
             let stretch = self.stretch(cells, &measure(values));
+            let is_telling = |stretch: &Finding| {
+                let is_spike = stretch.estimate.b > 2.0 * stretch.estimate.a
+                    || stretch.estimate.a > 2.0 * stretch.estimate.b;
+                stretch.agrees_with(&whole) && (is_spike || stretch.verdict != Verdict::Noise)
+            };
             whole.rounds = stretch
-                .filter(|stretch| stretch.agrees_with(&whole))
+                .filter(is_telling)
                 .and_then(|stretch| stretch.rounds);
             return whole;
         }

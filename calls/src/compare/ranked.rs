@@ -86,7 +86,7 @@ impl Differences {
                 },
             });
         }
-        let real = by_node.iter().filter(|path| path.verdict != Verdict::Noise);
+        let real = by_node.iter().filter(|path| has_share(path, &tally));
         let parted = tally.parting.earliest(tally.runs);
         Self {
             total_change: real.map(|path| path.change).sum(),
@@ -103,7 +103,7 @@ impl Differences {
         (1..).zip(&self.order).map(|(rank, &node)| {
             let (own, place) = (&self.tally.nodes[node as usize], self.places[node as usize]);
             let difference = &self.by_node[node as usize];
-            let has_share = difference.verdict != Verdict::Noise && self.total_change != 0.0;
+            let has_share = has_share(difference, &self.tally) && self.total_change != 0.0;
             RankedPath {
                 rank,
                 path: self.path(node, names),
@@ -113,7 +113,7 @@ impl Differences {
                 parent_path_id: (own.parent != ROOT)
                     .then(|| self.places[own.parent as usize].path_id),
                 difference,
-                share: has_share.then(|| difference.change / self.total_change),
+                share: has_share.then(|| difference.change / self.total_change + 0.0),
                 parted: self.parted.as_ref().filter(|parted| parted.node == node),
             }
         })
@@ -142,6 +142,11 @@ impl Differences {
             }
         }
     }
+}
+
+/// With few runs, much that is real cannot be told from noise.
+fn has_share(path: &Difference, tally: &Tally) -> bool {
+    path.verdict != Verdict::Noise || are_few(tally.runs)
 }
 
 fn describe_parting(

@@ -30,6 +30,7 @@ const PARTING: &str = "
     FROM differences WHERE parting IS NOT NULL";
 
 fn signed(percent: &str) -> String {
+    let percent = if percent == "-0" { "0" } else { percent };
     format!(
         "{}{percent}%",
         if percent.starts_with('-') { "" } else { "+" }
@@ -47,13 +48,15 @@ impl Diff {
     /// A few sentences.
     pub(super) async fn summary(&mut self) -> Result<Vec<String>> {
         let [a, b, percent] = self.first_row(LENGTHS).await?;
-        let mut lines = vec![
-            format!("a: {}, {a} a run.", self.name_of(0)),
-            match &*percent {
-                "" => format!("b: {}, {b} a run.", self.name_of(1)),
-                percent => format!("b: {}, {b} a run ({}).", self.name_of(1), signed(percent)),
-            },
-        ];
+        let (name_a, name_b) = (self.name_of(0), self.name_of(1));
+        // A profile may have no times.
+        let mut lines = match &*percent {
+            "" => vec![format!("a: {name_a}."), format!("b: {name_b}.")],
+            percent => vec![
+                format!("a: {name_a}, {a} a run."),
+                format!("b: {name_b}, {b} a run ({}).", signed(percent)),
+            ],
+        };
         let [counts @ .., paths, unknown, general] = self.first_row::<7>(COUNTS).await?;
         let counts = counts
             .iter()
@@ -64,6 +67,7 @@ impl Diff {
             .join(", ");
         let paths = format!("{paths} path{}", if paths == "1" { "" } else { "s" });
         lines.push(match &*counts {
+            "" if unknown != "0" => format!("Of {paths}, none surely changed."),
             "" if general.is_empty() => format!("No change beyond the noise in {paths}."),
             "" => format!("Of {paths}, none stands out."),
             counts => format!("Of {paths}: {counts}."),
@@ -76,7 +80,7 @@ impl Diff {
         }
         if unknown != "0" {
             lines.push(format!(
-                "For {unknown}, the noise is unknown: give more runs."
+                "{unknown} may have changed; three runs a side or more would tell."
             ));
         }
         let [parting, time] = self.first_row(PARTING).await?;
