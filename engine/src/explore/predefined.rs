@@ -35,8 +35,9 @@ impl Engine {
         let (packs, session) = (self.packs.all(), self.session(Access::ReadOnly));
         let planning = session.planning().await?;
         let mut found = Vec::new();
-        for sql in packs.iter().map(|pack| &pack.report).chain([&own]) {
-            let (mut script, mut chapter) = (Script::new(sql, variables.clone())?, String::new());
+        for report in packs.iter().map(|pack| &pack.report).chain([&own]) {
+            let (mut script, mut chapter) =
+                (Script::new(report, variables.clone())?, String::new());
             let mut next = script.next(&session).await?;
             while let Some(line) = next {
                 let mut applies = true;
@@ -65,7 +66,7 @@ impl Engine {
                             continue;
                         };
                         // A feed's own figures only select rows, so asking for one costs little.
-                        if std::ptr::eq(sql, &own) && !has_rows(&planning, plan).await? {
+                        if *report == own && !has_rows(&planning, plan).await? {
                             continue;
                         }
                         let (kind, mut options) = figure.into_parts();
