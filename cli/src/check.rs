@@ -31,7 +31,7 @@ pub fn files(amount: Amount) -> String {
     format!("{} ({size})", counted(amount.files as usize, "file"))
 }
 
-/// A mistyped `--store` must not pass for a sound store.
+/// A mistyped `--store` must not pass for an empty store.
 pub async fn require_store(engine: &Engine, global: &Global) -> Result<()> {
     match engine.store_exists().await {
         Ok(false) => Err(Failure::usage(

@@ -8,7 +8,7 @@ use tine_engine::upkeep::Grace;
 use tine_schema::format_duration;
 
 use crate::Global;
-use crate::check::{counted, files};
+use crate::check::{counted, files, require_store};
 use crate::failure::{Failure, Result};
 
 #[derive(clap::Args)]
@@ -31,7 +31,10 @@ impl Compact {
             readers: self.grace.unwrap_or(usual.readers),
             writers: self.abandon_after.unwrap_or(usual.writers),
         };
-        let compacted = global.engine(&[], false).await?.compact(grace).await?;
+        let engine = global.engine(&[], false).await?;
+        // Were only the log lost, every file would look unused.
+        require_store(&engine, global).await?;
+        let compacted = engine.compact(grace).await?;
         let freed = compacted.freed;
         let mut lines = Vec::new();
         if compacted.parts_merged > 0 {

@@ -87,6 +87,17 @@ pub struct Freed {
     pub damage: Option<Error>,
 }
 
+/// Not a user's file, nor one of another store that lies in a folder of this one.
+fn is_ours(name: &str) -> bool {
+    let is_in_place = match name.split('/').collect::<Vec<_>>()[..] {
+        ["manifests" | "live" | CHECKPOINTS, _] => true,
+        [COMMITS, thousand, _] => thousand.parse::<u64>().is_ok(),
+        [_, owner, _] => owner.starts_with("feed_id=") || owner.starts_with("table_id="),
+        _ => false,
+    };
+    is_in_place && birth(name).is_some()
+}
+
 /// What the log holds up to some commit.
 #[derive(Default)]
 struct History {
@@ -114,7 +125,7 @@ impl Store {
         let folders = Table::ALL.map(Table::name).into_iter().chain(FOLDERS);
         for folder in folders.chain([COMMITS, CHECKPOINTS]) {
             let files = self.objects.list(folder, "").await?;
-            listed.extend(files.into_iter().filter(|(name, _)| birth(name).is_some()));
+            listed.extend(files.into_iter().filter(|(name, _)| is_ours(name)));
         }
         let mut report = Freed::default();
         let head = self.log.latest().await?;

@@ -14,6 +14,8 @@ fn a_dropped_feed_outlasts_its_readers_and_then_goes() {
     in_runtime(async || {
         let tine = with_runs(&[100, 100]);
         tine.write("tine-store/intervals/notes.txt", "not Tine's");
+        let nested = ["--store", "tine-store/live"];
+        tine.ok(&[&nested[..], &["ingest", "runs"]].concat());
         let mut reader = Database::open(&tine);
         let statement = &parse("SELECT * FROM intervals").unwrap()[0];
         let Ok(Outcome::Rows(rows)) = reader.0.execute(statement, Vec::new()).await else {
@@ -44,6 +46,7 @@ fn a_dropped_feed_outlasts_its_readers_and_then_goes() {
             2
         );
         assert_eq!(tine.rows(CENSUS).len(), 1);
+        tine.ok(&[&nested[..], &["check"]].concat());
     });
 }
 

@@ -118,6 +118,12 @@ fn the_log_survives_a_damaged_checkpoint_and_never_hides_a_lost_commit() {
     ] {
         assert!(tine.error(command).contains("newer Tine"));
     }
+
+    fs::remove_dir_all(tine.path("tine-store/log")).unwrap();
+    assert!(tine.error(&["sql", sql]).contains("missing from the log"));
+    fs::remove_dir_all(tine.path("tine-store/checkpoints")).unwrap();
+    tine.error(&["compact", "--abandon-after", "0"]);
+    assert_eq!(under(&tine, "manifests").len(), 1);
 }
 
 #[test]

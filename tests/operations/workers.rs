@@ -54,6 +54,13 @@ fn a_lost_worker_means_a_retry_or_an_error_and_one_that_returns_is_used() {
         let mut workers = [(); 2].map(|()| Running::worker(&tine));
         let mut database = on(&tine, cluster(&workers)).await;
         let expected = database.rows(CENSUS).await.unwrap();
+        let astray =
+            Running::start(&mut tine.command(&["worker", "--listen", "0", "--store", "elsewhere"]));
+        let rows = on(&tine, cluster([&astray, &workers[0]]))
+            .await
+            .rows(CENSUS)
+            .await;
+        assert_eq!(rows.unwrap(), expected);
         workers[0].kill();
         assert_eq!(database.rows(CENSUS).await.unwrap(), expected);
 

@@ -25,7 +25,7 @@ use url::{Host, Url};
 use super::codec::Codec;
 use super::task::{Ending, TaskExec};
 use super::worker::REFUSAL;
-use super::{PASSWORD_HEADER, Plan, ZONE_HEADER, credential, version};
+use super::{PASSWORD_HEADER, Plan, VERSION_HEADER, ZONE_HEADER, credential, version};
 use crate::{Engine, Error, ErrorKind, Result};
 
 /// How often workers are asked whether they are there, so that one that returns is used again.
@@ -301,7 +301,12 @@ impl Cluster {
         let zone = zone
             .as_ref()
             .and_then(|zone| HeaderValue::try_from(zone).ok());
-        let headers = zone.map(|zone| (HeaderName::from_static(ZONE_HEADER), zone));
+        let headers = [
+            (ZONE_HEADER, zone),
+            (VERSION_HEADER, version().try_into().ok()),
+        ];
+        let headers = headers.into_iter();
+        let headers = headers.filter_map(|(name, it)| Some((HeaderName::from_static(name), it?)));
         let config = SessionConfig::new()
             .with_distributed_channel_resolver(worker.line.clone())
             .with_distributed_route_tasks_handler(worker.line.clone())

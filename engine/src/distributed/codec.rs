@@ -27,7 +27,7 @@ use super::task::{Ending, TaskExec};
 use crate::scan::{PackedScan, TraceAggregateExec, TraceScanExec};
 use crate::vectorised::shortcut;
 use crate::window_memory::HeldRowsExec;
-use crate::{Engine, numbers};
+use crate::{Engine, Error, numbers};
 
 /// Rows held in memory, such as those of `feeds`, go to every task that joins them, up to this.
 const MOST_SENT_BYTES: usize = 16 << 20;
@@ -145,8 +145,16 @@ impl Codec {
     }
 
     fn unpack_scan(&self, location: &str, scan: PackedScan, carriers: &[Plan]) -> Result<Plan> {
+        // The server has just read these manifests, so the fault is this worker's.
+        let lost = |error: Error| {
+            Ending::Lost(format!(
+                "it cannot read the server's store: {}",
+                error.message
+            ))
+            .write()
+        };
         let store = match self.follows_plan {
-            true => (self.store.beside(location)).map_err(|error| Ending::of(error).write())?,
+            true => (self.store.beside(location)).map_err(|it| lost(it.into()))?,
             false => Arc::clone(&self.store),
         };
         let unpack = TraceScanExec::unpack(scan, first(carriers)?.schema(), store, &*self.state);
@@ -155,7 +163,7 @@ impl Codec {
         let scan = futures::FutureExt::now_or_never(&mut unpack).unwrap_or_else(|| {
             tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(unpack))
         });
-        Ok(Arc::new(scan.map_err(|error| Ending::of(error).write())?))
+        Ok(Arc::new(scan.map_err(|it| lost(it.into()))?))
     }
 }
 

@@ -38,6 +38,7 @@ pub use worker::{WorkerOptions, WorkerServer};
 type Plan = Arc<dyn ExecutionPlan>;
 
 const PASSWORD_HEADER: &str = "authorization";
+const VERSION_HEADER: &str = "tine-version";
 const ZONE_HEADER: &str = "tine-time-zone";
 
 /// Plans, and the hashes that share out keys, mean the same only to builds that agree on this.

@@ -14,7 +14,8 @@ use tonic::{Request, Status};
 
 use super::cluster::SILENCE;
 use super::codec::Codec;
-use super::{PASSWORD_HEADER, ZONE_HEADER, credential, version};
+use super::task::Ending;
+use super::{PASSWORD_HEADER, VERSION_HEADER, ZONE_HEADER, credential, version};
 use crate::{Engine, Error, ErrorKind, Result};
 
 pub(super) const REFUSAL: &str = "it refused the password";
@@ -45,6 +46,9 @@ impl WorkerSessionBuilder for Sessions {
         &self,
         mut task: WorkerQueryContext,
     ) -> datafusion::common::Result<SessionState> {
+        if (task.headers.get(VERSION_HEADER)).is_none_or(|theirs| *theirs != *version()) {
+            return Err(Ending::Lost(format!("it is {}", version())).write());
+        }
         let mut config = task.builder.config().take().unwrap_or_default();
         let options = config.options_mut();
         options.execution = self.0.state.config_options().execution.clone();

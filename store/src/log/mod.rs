@@ -199,7 +199,7 @@ impl Log {
             if self.current_floor().await? > base {
                 return Ok(false);
             }
-            self.replay(&mut snapshot).await.map(|()| true)
+            self.replay(&mut snapshot, None).await.map(|()| true)
         };
         match probed.await {
             Err(error) if !error.is_damage() => Err(error),
@@ -220,7 +220,9 @@ impl Log {
             };
             match read.map(Arc::new) {
                 Ok(mut snapshot) => {
-                    return self.replay(&mut snapshot).await.map(|()| (base, snapshot));
+                    self.replay(&mut snapshot, checkpoints.last().copied())
+                        .await?;
+                    return Ok((base, snapshot));
                 }
                 Err(error) if error.is_damage() => damage = damage.or(Some(error)),
                 Err(error) => return Err(error),
@@ -229,9 +231,14 @@ impl Log {
         Err(damage.expect("the newest checkpoint is above the floor"))
     }
 
-    /// Goes up to the last commit listed, so that a lost one is an error and not an end.
-    async fn replay(&self, snapshot: &mut Arc<Snapshot>) -> Result<()> {
-        let last = self.commits_after(snapshot.version).await?.pop();
+    /// Goes up to the last commit listed, so that a lost one is an error and not an end. The log
+    /// must reach as far as the newest `checkpoint`.
+    async fn replay(&self, snapshot: &mut Arc<Snapshot>, checkpoint: Option<u64>) -> Result<()> {
+        let listed = self.commits_after(snapshot.version.saturating_sub(1));
+        let last = listed.await?.pop();
+        if let Some(checkpoint) = checkpoint.filter(|&version| last < Some(version)) {
+            return Err(self.lost(checkpoint));
+        }
         let mut commits = self.read_commits(snapshot.version + 1..=last.unwrap_or(0));
         while let Some((version, commit)) = commits.next().await {
             let commit = commit?.ok_or_else(|| self.lost(version))?;
@@ -241,10 +248,7 @@ impl Log {
     }
 
     pub fn lost(&self, version: u64) -> Error {
-        (self.objects).damaged(
-            &self.path(version),
-            "it is missing, and later commits are not",
-        )
+        (self.objects).damaged(&self.path(version), "it is missing from the log")
     }
 
     fn advance(&self, snapshot: &mut Arc<Snapshot>, commit: Commit) -> Result<()> {
