@@ -17,7 +17,7 @@ pub enum Error {
         source: Box<dyn std::error::Error + Send + Sync>,
     },
     #[error(
-        "cannot write {file}: {source}\n  help: nothing stored is harmed; make room, as tine compact may, and try again"
+        "cannot write {file}: {source}\n  help: make room, as tine compact may, and try again"
     )]
     Full {
         file: String,
