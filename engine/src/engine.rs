@@ -26,7 +26,7 @@ use crate::figure::FigurePlanner;
 use crate::numbers::{self, CheckConstantArithmetic, MatchOperands, PostgresTypes};
 use crate::packs::Packs;
 use crate::postgres::{self, SessionZone};
-use crate::scan::{AggregateOnCodes, SkipBlocksBelowTop};
+use crate::scan::{AggregateOnCodes, ForgetOptionalConstants, SkipBlocksBelowTop};
 use crate::window_memory::CountWindowMemory;
 use crate::{Access, Error, ErrorKind, Result, Session};
 
@@ -164,6 +164,7 @@ impl Engine {
         let mut physical = PhysicalOptimizer::new().rules;
         physical.insert(0, Arc::new(AggregateOnCodes));
         physical.insert(0, Arc::new(SkipBlocksBelowTop));
+        physical.insert(0, Arc::new(ForgetOptionalConstants));
         physical.push(Arc::new(CountWindowMemory));
         distributed::install(&mut physical, options, &self.cluster);
 

@@ -16,9 +16,7 @@ pub enum Error {
         file: String,
         source: Box<dyn std::error::Error + Send + Sync>,
     },
-    #[error(
-        "cannot write {file}: {source}\n  help: make room, as tine compact may, and try again"
-    )]
+    #[error("cannot write {file}: {source}\n  help: make room, as tine compact may, and try again")]
     Full {
         file: String,
         source: std::io::Error,

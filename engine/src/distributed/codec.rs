@@ -24,7 +24,7 @@ use tine_udfs::{PackedFilter, TimeFilterExec};
 use super::Plan;
 use super::divide::any_node;
 use super::task::{Ending, TaskExec};
-use crate::scan::{PackedScan, TraceAggregateExec, TraceScanExec};
+use crate::scan::{OptionalSideExec, PackedScan, TraceAggregateExec, TraceScanExec};
 use crate::vectorised::shortcut;
 use crate::window_memory::HeldRowsExec;
 use crate::{Engine, Error, numbers};
@@ -48,6 +48,7 @@ enum Packed {
     Aggregate,
     Filter(PackedFilter),
     HeldRows(usize),
+    OptionalSide,
 }
 
 #[derive(Clone, Debug)]
@@ -190,6 +191,8 @@ impl PhysicalExtensionCodec for Codec {
         } else if let Some(filter) = node.downcast_ref::<TimeFilterExec>() {
             let (packed, carriers) = filter.pack()?;
             (Packed::Filter(packed), carriers)
+        } else if node.is::<OptionalSideExec>() {
+            (Packed::OptionalSide, Vec::new())
         } else if let Some(held) = node.downcast_ref::<HeldRowsExec>() {
             (Packed::HeldRows(held.functions), Vec::new())
         } else {
@@ -227,6 +230,7 @@ impl PhysicalExtensionCodec for Codec {
             Packed::Filter(filter) => {
                 Arc::new(TimeFilterExec::unpack(filter, &carriers, inputs.to_vec())?)
             }
+            Packed::OptionalSide => Arc::new(OptionalSideExec::new(first(inputs)?)),
             Packed::HeldRows(functions) => Arc::new(HeldRowsExec {
                 input: first(inputs)?,
                 functions,

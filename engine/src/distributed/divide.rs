@@ -28,7 +28,7 @@ use itertools::Itertools;
 use tine_udfs::TimeFilterExec;
 
 use super::Plan;
-use crate::scan::{TraceAggregateExec, TraceScanExec};
+use crate::scan::{OptionalSideExec, TraceAggregateExec, TraceScanExec};
 use crate::window_memory::HeldRowsExec;
 
 /// A side of a join is read by every task only if the other side is this many times as large.
@@ -113,6 +113,7 @@ pub(super) fn divide(plan: &Plan, by: By) -> Option<Divided> {
         order = Order::Merged;
     } else if !(plan.is::<CooperativeExec>()
         || plan.is::<HeldRowsExec>()
+        || plan.is::<OptionalSideExec>()
         || plan.is::<LocalLimitExec>()
         || (plan.downcast_ref::<GlobalLimitExec>()).is_some_and(|limit| limit.skip() == 0))
     {

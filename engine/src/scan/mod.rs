@@ -6,6 +6,7 @@ mod code_totals;
 mod exec;
 mod group_codes;
 mod merge;
+mod outer_join;
 mod prune;
 mod read;
 mod table;
@@ -15,6 +16,7 @@ mod travel;
 
 pub(crate) use aggregate::{AggregateOnCodes, TraceAggregateExec};
 pub(crate) use exec::TraceScanExec;
+pub(crate) use outer_join::{ForgetOptionalConstants, OptionalSideExec};
 pub(crate) use read::batch_of;
 pub(crate) use table::{TraceTable, is_row_predicate, matching_feeds};
 pub(crate) use top::SkipBlocksBelowTop;
