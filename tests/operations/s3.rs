@@ -134,7 +134,20 @@ fn every_command_works() {
     ]);
     ok(&["ingest", "b.json", "--feed", "d"]);
     ok(&["serve", "--once"]);
+    ok(&["diff", "a", "b"]);
     assert_eq!(ok(&["sql", "--format", "csv", "SELECT n FROM t"]), "n\n1\n");
+    let mut follow = on_s3(&tine, &["ingest", "--follow", "-", "--feed", "followed"]);
+    said(
+        follow.stdin(std::fs::File::open(tine.path("a.json")).unwrap()),
+        0,
+    );
+    ok(&[
+        "sql",
+        "INSERT INTO events (feed, ts, name) VALUES ('open', 1, 'x')",
+    ]);
+    if cfg!(target_os = "linux") {
+        ok(&["record", "--", "sleep", "0.3"]);
+    }
     assert!(!ok(&["compact", "--grace", "0"]).contains("Freed 0"));
     assert!(ok(&["check"]).contains("no damage"));
     assert!(!tine.path("tine-store").exists());

@@ -4,14 +4,30 @@ use super::{Running, cluster, with_runs};
 use crate::slt::{Database, in_runtime};
 
 const VIEWS: &str = "
-    CREATE TEMP VIEW runs AS SELECT * FROM intervals WHERE feed <> 'run0';
+    CREATE TEMP VIEW runs AS SELECT * FROM intervals WHERE feed > 'run0';
     CREATE TEMP VIEW work AS SELECT * FROM runs WHERE name <> 'pause';
     CREATE TEMP VIEW pauses AS SELECT * FROM runs WHERE name = 'pause';
     CREATE TEMP VIEW big AS SELECT * FROM intervals WHERE feed = 'run0';
     CREATE TEMP TABLE chosen AS SELECT 'run2' AS feed, 5000 AS ts, 90000 AS dur";
 
+/// A live feed of several segments, whose blocks overlap.
+fn live_rows(part: usize) -> String {
+    format!(
+        "INSERT INTO intervals (feed, thread, ts, dur, name) SELECT 'live', thread, ts, dur, name
+         FROM intervals WHERE feed = 'run0' AND id % 12 = {part};"
+    )
+}
+
 /// Each with what `EXPLAIN` must show, from the top, in the lines from the workers' part down.
 const QUERIES: &[(&str, &str)] = &[
+    (
+        "split by|merged",
+        "SELECT id FROM intervals WHERE feed = 'live' AND name = 'pause' ORDER BY feedlet, ts, id",
+    ),
+    (
+        "split by|TimeFilter",
+        "SELECT sum(dur) FROM interval_union((SELECT * FROM intervals WHERE feed <> 'run0'), by => (feed, feedlet))",
+    ),
     (
         "split by|TraceScan",
         "SELECT id, args -> 'n' FROM big WHERE dur = 8000 AND args ->> 'n' = '3' ORDER BY id",
@@ -171,6 +187,7 @@ const FAILURES: [&str; 4] = [
 fn workers_give_what_one_process_gives() {
     in_runtime(async || {
         let tine = with_runs(&[54_000, 200, 200, 200, 200, 200]);
+        tine.ok(&["sql", &String::from_iter((0..3).map(live_rows))]);
         let workers = [(); 3].map(|()| Running::worker(&tine));
         let mut alone = Database::open(&tine);
         let mut spread = Database::on_workers(

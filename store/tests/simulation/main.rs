@@ -4,8 +4,10 @@
 
 mod bucket;
 mod disk;
+mod live;
 mod model;
 mod run;
+mod runtime;
 mod world;
 mod writes;
 

@@ -23,6 +23,8 @@ pub enum Write {
     /// A schedule's run, which inserts too.
     Run,
     Merge,
+    /// It has no receipt: its rows say that it landed.
+    Live,
 }
 
 #[derive(Default)]
@@ -128,7 +130,7 @@ impl Model {
                     table += &format!("{number},");
                     runs += u64::from(matches!(write, Write::Run));
                 }
-                Write::Merge => {}
+                Write::Merge | Write::Live => {}
             }
         }
         for (name, sent) in &self.delivered {

@@ -12,7 +12,9 @@ use tine_store::{Error, Grace, Result, Store};
 
 use crate::bucket::{FaultyBucket, Objects};
 use crate::disk::{FaultyDisk, Platter, SyncOf};
+use crate::live::Sender;
 use crate::model::{Contents, Model, Write};
+use crate::runtime::block_on;
 use crate::world::{Event, MILLISECOND, Process, World};
 use crate::writes;
 
@@ -27,6 +29,7 @@ const POWER_CUTS: usize = 3;
 #[derive(Clone, Copy)]
 enum Role {
     Writer,
+    LiveWriter,
     Reader,
     Compactor,
 }
@@ -62,7 +65,9 @@ pub fn simulate(seed: u64, ignored: Option<SyncOf>) -> BTreeMap<Event, u64> {
     run.until_power_cut(writes::set_up(&run.calm_store()));
     for _ in 0..POWER_CUTS {
         use Role::*;
-        let roles = [Writer, Writer, Writer, Reader, Compactor, Compactor];
+        let roles = [
+            Writer, Writer, LiveWriter, LiveWriter, Reader, Compactor, Compactor,
+        ];
         run.until_power_cut(async {
             let processes = join_all(roles.map(|role| run.keep_alive(role)));
             select(processes, pin!(world.sleep_up_to(1200))).await;
@@ -74,22 +79,12 @@ pub fn simulate(seed: u64, ignored: Option<SyncOf>) -> BTreeMap<Event, u64> {
 
 impl Run {
     fn until_power_cut(&self, work: impl Future<Output = ()>) {
-        let runtime = || {
-            let (world, mut builder) = (
-                Arc::clone(&self.world),
-                tokio::runtime::Builder::new_current_thread(),
-            );
-            builder
-                .on_thread_park(move || world.wake_next())
-                .build()
-                .unwrap()
-        };
-        runtime().block_on(work);
+        block_on(&self.world, work);
         self.world.note(Event::PowerCut);
         if let Medium::Disk(platter, _) = &self.medium {
             platter.lock().cut_power(&self.world);
         }
-        runtime().block_on(self.audit());
+        block_on(&self.world, self.audit());
     }
 
     fn store(&self, process: &Process) -> Store {
@@ -128,6 +123,7 @@ impl Run {
 
     /// Runs a process, and another each time that one is killed.
     async fn keep_alive(&self, role: Role) {
+        let mut sender = Sender::default();
         loop {
             // Only the readers' grace depends on clocks, so a seed without it has wrong ones.
             let skew = if self.grace.readers.is_zero() { 400 } else { 0 };
@@ -135,13 +131,15 @@ impl Run {
             let process = Process::new(&self.world, false, lag);
             let store = Arc::new(self.store(&process));
             let life = async {
+                let mut writer = None;
                 loop {
-                    let outcome = match role {
-                        Role::Writer => self.write(&store).await,
-                        Role::Reader => self.read(&store).await,
-                        Role::Compactor => self.compact(&store).await,
+                    let went_well = match role {
+                        Role::Writer => self.write(&store).await.is_ok(),
+                        Role::LiveWriter => sender.send(self, &store, &mut writer).await,
+                        Role::Reader => self.read(&store).await.is_ok(),
+                        Role::Compactor => self.compact(&store).await.is_ok(),
                     };
-                    if outcome.is_err() {
+                    if !went_well {
                         self.audit().await;
                     }
                     self.world.sleep_up_to(20).await;

@@ -24,6 +24,8 @@ pub enum Event {
     Killed,
     PowerCut,
     Acknowledged,
+    LiveAcknowledged,
+    LiveClosed,
     Abandoned,
     Overtaken,
     Audited,
@@ -36,6 +38,8 @@ pub struct World {
     state: Mutex<State>,
     /// How many operations in a thousand fail, and how many stall.
     rates: (i64, i64),
+    /// Whether operations take no time, because no task could run meanwhile.
+    is_frozen: AtomicBool,
 }
 
 struct State {
@@ -53,6 +57,7 @@ impl World {
         let mut rate = || [0, 2, 8, 20][random.random_range(0..4)];
         Arc::new(Self {
             rates: (rate(), rate()),
+            is_frozen: AtomicBool::new(false),
             state: Mutex::new(State {
                 random,
                 now: 1_800_000_000_000 * MILLISECOND,
@@ -92,6 +97,10 @@ impl World {
             (state.sleepers).insert((state.now + length, state.sleeps), wake);
         }
         let _ = woken.await;
+    }
+
+    pub fn freeze(&self, is_frozen: bool) {
+        self.is_frozen.store(is_frozen, Relaxed);
     }
 
     pub fn wake_next(&self) {
@@ -154,7 +163,7 @@ impl Process {
     }
 
     async fn wait(&self) {
-        if !self.is_calm {
+        if !self.is_calm && !self.world.is_frozen.load(Relaxed) {
             let longest = if self.is_unlucky(Event::Stalled) {
                 2000
             } else {

@@ -120,6 +120,7 @@ pub async fn perform(store: &Store, number: usize, write: Write) -> Result<bool>
             staged.commit(run).await?;
             commit(store, number, |now| staged.staged_changes(now).ok()).await
         }
+        Write::Live => unreachable!("a sender makes those"),
         Write::Merge => {
             let (old, mut all) = (
                 Arc::clone(&store.snapshot().await?.tables[TABLE]),
