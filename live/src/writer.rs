@@ -303,6 +303,8 @@ impl Writer {
             state.unborn.push(state.live.legend.clone());
         }
         if !state.is_changed && state.unborn.is_empty() && self.target.retention.is_none() {
+            // A repeat may find its rows in a commit whose sync failed.
+            self.store.settle().await?;
             self.state = Some(state);
             return Ok(true);
         }

@@ -168,6 +168,12 @@ impl Store {
         }
     }
 
+    /// Makes durable all that this process has seen, whoever wrote it. Call it before telling a
+    /// sender that its rows are there already.
+    pub async fn settle(&self) -> Result<()> {
+        self.log.settle(self.log.known_version()).await
+    }
+
     /// Starts a feed's files. Call it inside a Tokio runtime, and write from other threads.
     pub fn feed_writer(&self) -> FeedWriter {
         FeedWriter::new(Arc::clone(&self.objects))

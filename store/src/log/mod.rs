@@ -170,6 +170,10 @@ impl Log {
         }
     }
 
+    pub fn known_version(&self) -> u64 {
+        self.known.lock().as_ref().map_or(0, |known| known.version)
+    }
+
     fn remember(&self, snapshot: Arc<Snapshot>) -> Arc<Snapshot> {
         let mut known = self.known.lock();
         if (known.as_ref()).is_none_or(|known| known.version <= snapshot.version) {
