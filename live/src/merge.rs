@@ -40,7 +40,7 @@ impl Merged {
         };
         let parts = segments.splice(start..start + self.parts.len(), [self.segment.clone()]);
         let parts = parts.map(|part| part.manifest);
-        state.live.inherited = parts.filter(|_| self.register.is_none()).collect();
+        (state.live.inherited).extend(parts.filter(|_| self.register.is_none()));
         state.is_changed = true;
         true
     }

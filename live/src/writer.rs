@@ -174,8 +174,12 @@ impl Writer {
     }
 
     async fn load(&self, entry: Arc<FeedEntry>, mut live: Live) -> Result<State> {
-        let legend = self.store.manifest_at(&live.legend).await?;
-        let register: Register = read_notes(&legend)?;
+        let mut saved = Vec::<Register>::new();
+        for path in &live.legends {
+            saved.push(read_notes(&*self.store.manifest_at(path).await?)?);
+        }
+        let mut saved = saved.into_iter();
+        let register = saved.next().unwrap_or_default().restored(saved.next());
         live.retention = self.target.retention.unwrap_or(live.retention);
         let mut tail = Tail::default();
         if let Some(last) = live.segments.last() {
@@ -193,7 +197,7 @@ impl Writer {
         Ok(State {
             entry: Some(entry),
             live,
-            saved: (register.edition, legend.description.clone()),
+            saved: (register.edition, register.description().clone()),
             register: Arc::new(Mutex::new(register)),
             tail,
             is_changed: false,
@@ -294,13 +298,8 @@ impl Writer {
         }
         let earlier = state.saved.1.clone();
         let edition = state.register.lock().edition;
-        if edition != state.saved.0 || state.live.legend.is_empty() {
-            let register = state.register.lock().clone();
-            state.saved = (edition, register.description());
-            let (description, notes) = (state.saved.1.clone(), write_notes(&register));
-            state.live.legend =
-                (self.store.write_legend(description, register.names, notes)).await?;
-            state.unborn.push(state.live.legend.clone());
+        if edition != state.saved.0 || state.live.legends.is_empty() {
+            self.write_legend(&mut state, edition).await?;
         }
         if !state.is_changed && state.unborn.is_empty() && self.target.retention.is_none() {
             // A repeat may find its rows in a commit whose sync failed.
@@ -330,9 +329,30 @@ impl Writer {
         self.id = (self.target.existing != Existing::Append).then(|| state.live.id.clone());
         (state.entry, state.is_changed) = (Some(entry), false);
         state.unborn.clear();
-        state.live.inherited.clear();
+        // A staged store's commits land as one, which must name what any of them joined.
+        if !self.store.is_staged() {
+            state.live.inherited.clear();
+        }
         self.state = Some(state);
         Ok(true)
+    }
+
+    async fn write_legend(&self, state: &mut State, edition: u64) -> Result<()> {
+        let saving = state.register.lock().save();
+        let (description, notes) = (
+            saving.register.description().clone(),
+            write_notes(&saving.register),
+        );
+        state.saved = (edition, description.clone());
+        let names = saving.register.names;
+        let path = (self
+            .store
+            .write_legend(description, saving.feedlets, names, notes))
+        .await?;
+        state.live.legends.truncate(saving.is_supplement.into());
+        state.live.legends.push(path.clone());
+        state.unborn.push(path);
+        Ok(())
     }
 
     async fn write_tail(&self, state: &mut State) -> Result<()> {

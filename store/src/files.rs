@@ -10,7 +10,7 @@ impl FeedEntry {
     pub fn files(&self) -> impl Iterator<Item = &str> {
         let live = self.live.iter().flat_map(|live| {
             let segments = live.segments.iter().map(|segment| &segment.manifest);
-            segments.chain([&live.legend])
+            segments.chain(&live.legends)
         });
         let own = Some(&self.manifest).filter(|_| !self.is_live());
         own.into_iter().chain(live).map(String::as_str)

@@ -21,6 +21,9 @@ pub struct Manifest {
     /// The manifests that were joined into this one.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub absorbed: Vec<String>,
+    /// Of a legend: the number of each feedlet that it describes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub feedlet_numbers: Vec<usize>,
     /// The writer's own.
     #[serde(default, skip_serializing_if = "serde_json::Value::is_null")]
     pub notes: serde_json::Value,

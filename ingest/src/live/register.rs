@@ -1,6 +1,6 @@
 //! All that a live feed knows besides rows, from whichever sources.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -25,6 +25,20 @@ pub struct Register {
     /// Counts its changes.
     #[serde(skip)]
     pub edition: u64,
+    /// How many feedlets it had when it was last saved whole, and the tracks changed since.
+    #[serde(skip)]
+    saved: Option<(usize, BTreeSet<String>)>,
+}
+
+/// With fewer tracks, a register is always saved whole.
+const FEW_TRACKS: usize = 256;
+
+/// What to save of a register, and the feedlets that go with that, by their numbers.
+pub struct Saving {
+    pub register: Register,
+    pub feedlets: Vec<(usize, Feedlet)>,
+    /// Whether it has only what changed since the last whole one.
+    pub is_supplement: bool,
 }
 
 impl Register {
@@ -32,13 +46,13 @@ impl Register {
     pub fn learn(&mut self, news: &News, supersedes: bool) {
         for (key, feedlet) in &news.feedlets {
             if self.tracks.get(key) != Some(feedlet) {
-                Arc::make_mut(&mut self.tracks).insert(key.clone(), feedlet.clone());
+                self.put_track(key, feedlet);
                 self.edition += 1;
             }
         }
         if !news.late_frames.is_empty() {
             Arc::make_mut(&mut self.late_frames).extend(news.late_frames.iter().cloned());
-            self.edition += 1;
+            (self.edition, self.saved) = (self.edition + 1, None);
         }
         let Some(new) = &news.description else {
             return;
@@ -59,18 +73,79 @@ impl Register {
         }
     }
 
-    /// As the feed is while it is live, less its span and anomalies.
-    pub fn description(&self) -> FeedDescription {
-        let feedlet = |(key, lane): &(String, u32)| self.feedlet(key.as_bytes()).on_lane(*lane);
-        FeedDescription {
-            feedlets: self.feedlets.iter().map(feedlet).collect(),
-            ..self.description.clone()
+    fn put_track(&mut self, key: &str, feedlet: &Feedlet) {
+        Arc::make_mut(&mut self.tracks).insert(key.into(), feedlet.clone());
+        if let Some((_, changed)) = &mut self.saved {
+            changed.insert(key.into());
         }
     }
 
+    /// Without feedlets, span or anomalies.
+    pub fn description(&self) -> &FeedDescription {
+        &self.description
+    }
+
+    /// A program may start threads without end. Saving just the changes, until they number about
+    /// the square root of the tracks, keeps that from making each commit cost as much as them all.
+    pub fn save(&mut self) -> Saving {
+        self.index_feedlets();
+        let (all, count) = (self.tracks.len(), self.feedlets.len());
+        let is_small = |(first, changed): &&(usize, BTreeSet<_>)| {
+            all > FEW_TRACKS && (changed.len() + count - first).pow(2) < 64 * all
+        };
+        let mut register = Self {
+            description: self.description.clone(),
+            names: self.names.clone(),
+            ..Self::default()
+        };
+        let supplement = self.saved.as_ref().filter(is_small);
+        let first = supplement.map_or(0, |saved| saved.0);
+        let mut numbers = BTreeSet::from_iter(first..count);
+        register.feedlets = self.feedlets[first..].into();
+        for key in supplement.iter().flat_map(|saved| &saved.1) {
+            register.put_track(key, &self.tracks[key]);
+            let lanes = (0..).map_while(|lane| self.numbers.get(&(key.clone(), lane)));
+            numbers.extend(lanes.map(|&number| number as usize));
+        }
+        let is_supplement = supplement.is_some();
+        if !is_supplement {
+            register.tracks = Arc::clone(&self.tracks);
+            register.late_frames = Arc::clone(&self.late_frames);
+            self.saved = Some((count, BTreeSet::new()));
+        }
+        let feedlet = |number: usize| {
+            let (key, lane) = &self.feedlets[number];
+            (number, self.feedlet(key.as_bytes()).on_lane(*lane))
+        };
+        Saving {
+            feedlets: numbers.into_iter().map(feedlet).collect(),
+            register,
+            is_supplement,
+        }
+    }
+
+    /// Of a whole one that was saved, and the latest supplement to that.
+    pub fn restored(mut self, supplement: Option<Self>) -> Self {
+        self.saved = Some((self.feedlets.len(), BTreeSet::new()));
+        if let Some(later) = supplement {
+            later
+                .tracks
+                .iter()
+                .for_each(|(key, it)| self.put_track(key, it));
+            self.feedlets.extend(later.feedlets);
+            (self.description, self.names) = (later.description, later.names);
+        }
+        self
+    }
+
+    fn index_feedlets(&mut self) {
+        let first = self.numbers.len();
+        let unindexed = self.feedlets[first..].iter().cloned();
+        self.numbers.extend(unindexed.zip(first as i64..));
+    }
+
     pub(super) fn number(&mut self, key: &[u8], lane: u32, has_rows: bool) -> Option<i64> {
-        let unnumbered = self.feedlets.iter().zip(0..).skip(self.numbers.len());
-        (self.numbers).extend(unnumbered.map(|(feedlet, number)| (feedlet.clone(), number)));
+        self.index_feedlets();
         let feedlet = (lossy(key).into_owned(), lane);
         let known = self.numbers.get(&feedlet).copied();
         if known.is_some() || !has_rows {

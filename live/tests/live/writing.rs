@@ -110,6 +110,45 @@ async fn a_span_finds_a_parent_that_comes_in_a_later_request() {
     );
 }
 
+#[tokio::test(flavor = "multi_thread")]
+async fn a_commit_describes_only_the_threads_that_are_new_or_renamed() {
+    let store = temporary_store();
+    let event = |tid: usize| format!(r#"{{"ph":"i","name":"e","ts":1,"tid":{tid}}},"#);
+    let mut text = String::from("[") + &String::from_iter((0..1000).map(event));
+    for step in 0..6 {
+        text += &event(1000 + step);
+        text +=
+            &format!(r#"{{"ph":"M","name":"thread_name","tid":{step},"args":{{"name":"n"}}}},"#);
+        extend(
+            &mut writer(&store, Target::default()),
+            &store,
+            text.as_bytes(),
+            false,
+        )
+        .await;
+        let (live, file) = (
+            Feed::named(&store, "f").await,
+            Feed::of_file(text.as_bytes()).await,
+        );
+        assert_eq!(
+            live.unwrap().description.feedlets,
+            file.description.feedlets
+        );
+    }
+    let entry = store
+        .snapshot()
+        .await
+        .unwrap()
+        .feeds
+        .get("f")
+        .cloned()
+        .unwrap();
+    let latest = store
+        .manifest_at(&entry.live.as_ref().unwrap().legends[1])
+        .await;
+    assert_eq!(latest.unwrap().description.feedlets.len(), 10);
+}
+
 fn rows(range: std::ops::Range<usize>) -> Vec<u8> {
     [traces::CSV_HEADER, &traces::csv_rows(range)]
         .concat()

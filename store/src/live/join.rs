@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use futures::future::try_join_all;
-use tine_schema::{FeedDescription, Table};
+use tine_schema::{FeedDescription, Feedlet, Table};
 
 use super::{Live, Segment, covering};
 use crate::{Block, FeedEntry, Manifest, Result, Store, StoredTable, document};
@@ -59,13 +59,25 @@ impl Store {
         {
             return Ok(known);
         }
-        let legend = self.manifest_at(&live.legend).await?;
+        let (mut legend, mut feedlets) = (Arc::<Manifest>::default(), Vec::new());
+        for path in &live.legends {
+            legend = self.manifest_at(path).await?;
+            for (&number, feedlet) in legend
+                .feedlet_numbers
+                .iter()
+                .zip(&legend.description.feedlets)
+            {
+                feedlets.resize(feedlets.len().max(number + 1), Feedlet::default());
+                feedlets[number].clone_from(feedlet);
+            }
+        }
         let names = legend.tables.get(&NAMES).map_or(&[][..], |it| &it.names);
         let mut joint = join(&self.segment_manifests(&live.segments).await?, names);
         joint.description = FeedDescription {
             content_hash: feed.manifest.clone(),
             span: joint.description.span,
             anomalies: joint.description.anomalies,
+            feedlets,
             ..legend.description.clone()
         };
         let joint = Arc::new(joint);
@@ -90,7 +102,8 @@ impl Store {
     /// `names` are what the keys of every segment's names stand for. Returns its path.
     pub async fn write_legend(
         &self,
-        description: FeedDescription,
+        mut description: FeedDescription,
+        feedlets: Vec<(usize, Feedlet)>,
         names: Vec<String>,
         notes: serde_json::Value,
     ) -> Result<String> {
@@ -98,8 +111,11 @@ impl Store {
             names,
             ..StoredTable::default()
         };
+        let feedlet_numbers;
+        (feedlet_numbers, description.feedlets) = feedlets.into_iter().unzip();
         let legend = Manifest {
             description,
+            feedlet_numbers,
             tables: [(NAMES, Arc::new(names))].into(),
             notes,
             ..Manifest::default()

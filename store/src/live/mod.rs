@@ -21,8 +21,9 @@ pub struct Live {
     /// Stays the same when the feed is renamed.
     pub id: String,
     pub stage: Stage,
-    /// A manifest with the feed's description, and no blocks.
-    pub legend: String,
+    /// Manifests with the feed's description and no blocks: a whole one, and perhaps a later one
+    /// with just the feedlets that have changed since.
+    pub legends: Vec<String>,
     /// Oldest first.
     pub segments: Vec<Segment>,
     /// The manifests that this commit joined. The joint one now owns them and their files.
