@@ -11,6 +11,7 @@ use tine_store::live::{Live, Stage};
 use tine_store::{Change, FeedEntry, Snapshot};
 
 use crate::merge::{journal_only, parcels};
+use crate::source::Place;
 use crate::tail::Notes;
 use crate::writer::{State, describe};
 use crate::{Error, Result, Writer};
@@ -23,8 +24,8 @@ pub struct Closed {
 /// What the feed's follower adds.
 #[derive(Default)]
 pub(crate) struct Ending {
-    /// Whether the source may grow, so that the feed must be able to go on.
-    pub may_resume: bool,
+    /// The source could not be opened, so a feed that was there is to stay live.
+    pub is_unopened: bool,
     /// What counts only if the source does not go on.
     pub last: Vec<Update>,
     pub read: Option<Followed>,
@@ -79,14 +80,15 @@ impl Writer {
         description.content_hash = read.map_or(&state.live.id, |it| &it.content_hash).clone();
         let built = files.finish("", "", description.clone()).await?;
 
+        let may_resume = (state.tail.notes.place.as_ref()).is_some_and(Place::is_in_a_file);
         let mut kept = Vec::new();
-        for segment in state.live.segments.iter().filter(|_| ending.may_resume) {
+        for segment in state.live.segments.iter().filter(|_| may_resume) {
             kept.push(journal_only(Arc::clone(&self.store), segment).await?);
         }
         let revise = |current: Option<&FeedEntry>, snapshot: &Snapshot| {
             let mut entry = self.target.entry_for(current, &state.live);
             describe(&mut entry, state.described(), &description);
-            let live = entry.live.filter(|_| ending.may_resume).map(|live| Live {
+            let live = entry.live.filter(|_| may_resume).map(|live| Live {
                 stage: Stage::Closed,
                 segments: kept.clone(),
                 inherited: Vec::new(),
@@ -117,11 +119,13 @@ impl Writer {
         }))
     }
 
-    /// Drops the feed if no record has come to it, and says whether there is none.
-    pub(crate) async fn drop_if_empty(&mut self) -> Result<bool> {
+    /// Drops the feed if nothing has come to it, or no record from a source that `has_failed`.
+    /// Says whether there is no feed now.
+    pub(crate) async fn drop_if_empty(&mut self, has_failed: bool) -> Result<bool> {
         let state = self.current(true).await?;
-        let segments = &state.live.segments;
-        if segments.iter().any(|it| it.records > 0) || segments.len() > 1 {
+        let has_records = state.live.segments.iter().any(|it| it.records > 0);
+        let is_a_trace = !has_failed && !state.described().format.is_empty();
+        if has_records || is_a_trace || state.tail.notes.carry.position > 0 {
             self.state = Some(state);
             return Ok(false);
         }

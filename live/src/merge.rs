@@ -157,7 +157,8 @@ pub(crate) async fn rebuild(
         carry: Notes::of(&manifests[0])?.carry,
         ..Notes::default()
     };
-    let (files, carry) = (store.segment_writer(), notes.carry.clone());
+    let files = store.segment_writer(total(&parts, |it| it.records));
+    let carry = notes.carry.clone();
     let build = move || {
         let parcels = parcels(&store, &manifests, Some(&files));
         let built = build_segment(&carry, parcels, &register, &options, &files);
@@ -175,7 +176,7 @@ pub(crate) async fn rebuild(
 /// The same segment with its journal and notes, and no tables.
 pub(crate) async fn journal_only(store: Arc<Store>, segment: &Segment) -> Result<Segment> {
     let manifest = store.manifest_at(&segment.manifest).await?;
-    let (files, notes) = (store.segment_writer(), manifest.notes.clone());
+    let (files, notes) = (store.segment_writer(0), manifest.notes.clone());
     let copy = move || {
         let copied = parcels(&store, &[manifest], Some(&files)).try_for_each(|it| it.map(drop));
         copied.map(|()| files)

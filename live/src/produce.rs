@@ -77,7 +77,7 @@ pub(crate) async fn run<T: Send + 'static, E: Send + 'static>(
     line.flush().await?;
     drop(line);
     let mut writer = task.await?;
-    let feed = match outcome.is_err() && writer.drop_if_empty().await? {
+    let feed = match writer.drop_if_empty(outcome.is_err()).await? || ending.is_unopened {
         true => None,
         false => Some(writer.close_with(ending).await?),
     };

@@ -356,7 +356,8 @@ impl Writer {
     }
 
     async fn write_tail(&self, state: &mut State) -> Result<()> {
-        let (files, options) = (self.store.segment_writer(), self.segment_options());
+        let records = state.tail.parcels.iter().map(Parcel::records).sum();
+        let (files, options) = (self.store.segment_writer(records), self.segment_options());
         let (tail, register) = (std::mem::take(&mut state.tail), Arc::clone(&state.register));
         let build = move || {
             let built = write_journal(&tail.parcels, &files).and_then(|()| {
@@ -378,7 +379,7 @@ impl Writer {
         let description;
         (description, tail.notes.next) = built?;
         let segment = Segment {
-            records: tail.parcels.iter().map(Parcel::records).sum(),
+            records,
             arrived: tail.arrived.unwrap_or((now(), now())),
             ..files.finish(description, write_notes(&tail.notes)).await?
         };

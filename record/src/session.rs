@@ -30,10 +30,10 @@ const MEMORY_INTERVAL: i64 = 100_000_000;
 const COMMIT_INTERVAL: i64 = 500_000_000;
 
 const NO_SAMPLES: &str = "stacks on the CPU are not recorded";
-const ALLOW_SAMPLES: &str = "allow them with sudo sysctl kernel.perf_event_paranoid=2, or in a \
-    container with --cap-add PERFMON";
+const ALLOW_SAMPLES: &str = "allow them for your own processes with sudo sysctl \
+    kernel.perf_event_paranoid=2, or record as root, or in a container with --cap-add PERFMON";
 const NO_CALLS: &str = "the kernel does not show where this process is blocked, so its waits have \
-    no stacks, and locks and conditions look alike\n  help: record it as its own user with sudo \
+    no stacks, and their kinds are rough\n  help: record it as its own user with sudo \
     sysctl kernel.yama.ptrace_scope=0, or as root, or in a container with --cap-add SYS_PTRACE";
 
 struct Watched {

@@ -29,6 +29,8 @@ pub struct BlockPlace {
 impl BlockPlace {
     /// The part with the calls and states that are open at the end of a live feed's segment.
     pub const OPEN: u32 = u32::MAX;
+    /// The part with the calls that end in a segment, and began in an earlier one.
+    pub const CARRIED: u32 = Self::OPEN - 1;
 }
 
 /// Takes one feed's blocks, from any thread and in any order.

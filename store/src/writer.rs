@@ -32,8 +32,11 @@ pub struct FeedWriter {
     objects: Arc<Objects>,
     runtime: Handle,
     id: Uuid,
-    /// A live feed's segment has few files, in one folder with all others.
+    /// A live feed's segment has its files in one folder with all others'.
     is_segment: bool,
+    /// All the parts of a table then share files, since each file costs a commit time, and there
+    /// are no summaries.
+    is_small: bool,
     encoders: [OnceLock<BlockEncoder>; Table::ALL.len()],
     state: Mutex<State>,
     in_flight: Mutex<VecDeque<JoinHandle<Result<bool>>>>,
@@ -67,15 +70,17 @@ impl FeedWriter {
             objects,
             runtime: Handle::current(),
             is_segment: false,
+            is_small: false,
             encoders: Default::default(),
             state: Mutex::default(),
             in_flight: Mutex::default(),
         }
     }
 
-    pub(crate) fn for_segment(self) -> Self {
+    pub(crate) fn for_segment(self, is_small: bool) -> Self {
         Self {
             is_segment: true,
+            is_small,
             ..self
         }
     }
@@ -216,6 +221,14 @@ impl FeedWriter {
         self.in_flight.lock().push_back(write);
     }
 
+    fn end_file(&self, table: Table, part: u32) -> io::Result<()> {
+        let file = self.state.lock().open.remove(&(table, part));
+        if let Some(file) = file {
+            self.store_file(table, file)?;
+        }
+        self.await_room()
+    }
+
     pub(crate) fn await_room(&self) -> io::Result<()> {
         while let Some(write) = self.oldest_write_beyond(FILES_IN_FLIGHT) {
             self.runtime.block_on(write)?.map_err(io::Error::other)?;
@@ -248,8 +261,10 @@ impl BlockSink for FeedWriter {
         };
         let encoded = encoder.encode(&rows)?;
         let summary = summarise(&rows);
-        let (part, digest) = match self.is_segment {
+        let (part, digest) = match self.is_small {
             true => (0, None),
+            // These blocks are in no order.
+            false if place.part >= BlockPlace::CARRIED => (place.part, None),
             false => (place.part, digest(place, &rows)?),
         };
 
@@ -286,18 +301,17 @@ impl BlockSink for FeedWriter {
         let full = file.encoder.size() >= FILE_BYTES;
         drop(state);
         if full {
-            self.close(place.table, part)
+            self.end_file(place.table, part)
         } else {
             Ok(())
         }
     }
 
     fn close(&self, table: Table, part: u32) -> io::Result<()> {
-        let file = self.state.lock().open.remove(&(table, part));
-        if let Some(file) = file {
-            self.store_file(table, file)?;
+        match self.is_small {
+            true => Ok(()),
+            false => self.end_file(table, part),
         }
-        self.await_room()
     }
 }
 

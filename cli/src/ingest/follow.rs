@@ -187,6 +187,8 @@ pub fn conclude<T>(
             already_there: false,
         };
         crate::ingest::summarise_to(out, &ingested, started)?;
+    } else if produced.outcome.is_ok() {
+        eprintln!("warning: the source gave nothing, so no feed was stored");
     }
     Ok(produced.outcome.map_err(Into::into))
 }

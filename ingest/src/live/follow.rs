@@ -14,7 +14,7 @@ use crate::builder::FeedBuilder;
 use crate::error::{Error, Result};
 use crate::input::{HEAD_BYTES, Input, Meter};
 use crate::table::csv;
-use crate::text::{contains, is_binary};
+use crate::text::{contains, is_binary, is_json};
 use crate::{Format, Options, Recorder};
 
 const FORMATS: [&str; 6] = ["chrome", "csv", "ftrace", "jsonl", "otlp", "tuningfork"];
@@ -62,7 +62,8 @@ struct Start {
 
 impl Start {
     fn of(arrived: &[u8], is_all: bool, options: &Options, how: &Following) -> Self {
-        let lacks_header = !how.csv_header.is_empty() && csv::header(arrived, options).is_none();
+        let lacks_header = !(how.csv_header.is_empty() || is_json(arrived) || is_binary(arrived))
+            && csv::header(arrived, options).is_none();
         let header = if lacks_header {
             &how.csv_header[..]
         } else {

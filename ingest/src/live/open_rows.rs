@@ -99,7 +99,7 @@ impl<'a> OpenRows<'a> {
             apart = self.settle(&apart).map_err(io::Error::other)?;
         }
         let open = unfinished(&apart);
-        for (part, kept) in [(BlockPlace::OPEN - 1, !&open), (BlockPlace::OPEN, open)] {
+        for (part, kept) in [(BlockPlace::CARRIED, !&open), (BlockPlace::OPEN, open)] {
             let index = self.blocks.fetch_add(1, Ordering::Relaxed);
             let place = BlockPlace {
                 part,

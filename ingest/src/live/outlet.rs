@@ -255,7 +255,7 @@ impl Outlet {
                 news.description = Some(description);
             }
             // Few feedlets are looked at every time, so that none keeps an old name.
-            if self.feedlets.len() > 500 {
+            if self.feedlets.len() > 5000 {
                 self.next_survey = started + started.elapsed() * SURVEY_SHARE;
             }
         }

@@ -59,6 +59,13 @@ pub struct Place {
     check: file::Check,
 }
 
+impl Place {
+    /// A file may grow after its feed is closed, which must then be able to go on.
+    pub(crate) fn is_in_a_file(&self) -> bool {
+        self.check != file::Check::default()
+    }
+}
+
 /// Follows `source` until it ends or `stop` is asked, and closes the feed. With `reconnect`, a
 /// source that ends or is absent is opened again.
 pub async fn follow(
@@ -120,7 +127,6 @@ impl Follower {
     }
 
     fn files(&self, session: &mut Session, path: &std::path::Path) -> Result<()> {
-        session.ending.may_resume = true;
         let mut resumed = (session.place.as_ref()).and_then(|place| {
             let found = file::Tail::resume(path, place.check, &self.stop);
             (self.notice)(match found {
@@ -156,7 +162,9 @@ impl Follower {
         session: &mut Session,
         mut open: impl FnMut() -> Result<Box<dyn std::io::Read + Send>>,
     ) -> Result<()> {
-        while let Some(mut bytes) = self.open(&mut open)? {
+        while let Some(mut bytes) =
+            (self.open(&mut open)).inspect_err(|_| session.ending.is_unopened = true)?
+        {
             if self.reconnect {
                 bytes = stream::cut_at_end(bytes);
             }

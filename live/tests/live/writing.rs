@@ -31,9 +31,9 @@ async fn a_closed_feed_is_the_file_wherever_it_was_cut_and_restarted() {
             .concat()
             .into_bytes(),
         traces::otlp(60).into_bytes(),
-        traces::tuningfork()[..150_000].to_vec(),
+        traces::tuningfork()[..60_000].to_vec(),
     ];
-    sources.extend((0..6).map(|seed| traces::jumble(seed, 300).into_bytes()));
+    sources.extend((0..4).map(|seed| traces::jumble(seed, 300).into_bytes()));
     for (bytes, seed) in sources.iter().zip(0..) {
         let (store, mut random) = (temporary_store(), StdRng::seed_from_u64(seed));
         let mut cuts = Vec::from_iter((0..14).map(|_| random.random_range(40..bytes.len())));

@@ -16,6 +16,8 @@ use crate::{FeedWriter, Manifest, Result, Store};
 
 /// A journal's file is read whole, so it ends once it holds this much before compression.
 const JOURNAL_BYTES: usize = 16 << 20;
+/// From this size on, a segment's files are laid out as a whole feed's are, with summaries.
+const SUMMARISED_RECORDS: u64 = 1 << 20;
 /// A journal is short-lived, and its rows are packed already.
 const ZSTD_LEVEL: i32 = -1;
 
@@ -52,10 +54,10 @@ struct Written {
 }
 
 impl Store {
-    /// Call it inside a Tokio runtime, and write from other threads.
-    pub fn segment_writer(&self) -> SegmentWriter {
+    /// For about this many records. Call it inside a Tokio runtime, and write from other threads.
+    pub fn segment_writer(&self, records: u64) -> SegmentWriter {
         SegmentWriter {
-            files: self.feed_writer().for_segment(),
+            files: self.feed_writer().for_segment(records < SUMMARISED_RECORDS),
             journal: Mutex::default(),
         }
     }
@@ -128,9 +130,8 @@ impl BlockSink for SegmentWriter {
         self.files.write(place, rows)
     }
 
-    /// All the parts of a table share files, since each file costs a commit time.
-    fn close(&self, _: Table, _: u32) -> io::Result<()> {
-        Ok(())
+    fn close(&self, table: Table, part: u32) -> io::Result<()> {
+        self.files.close(table, part)
     }
 }
 
