@@ -110,7 +110,7 @@ fn requests_need_the_owners_password_and_bad_ones_store_nothing() {
         ("/v1/traces?feed=%0A", &span(1), 400, "cannot name a feed"),
         ("/v1/feeds/f", "hello", 400, "not a trace"),
         ("/v1/feeds/f?format=xml", "", 400, "unknown format"),
-        ("/v1/feeds/f/close", "", 404, "no feed"),
+        ("/v1/feeds/f/close", "", 404, "does not exist"),
     ] {
         let found = post(path, LOGIN, body);
         assert!(
