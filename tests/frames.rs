@@ -122,7 +122,7 @@ async fn compare(engine: Arc<Engine>) {
         ["intervals", "samples"].map(|table| format!("{table} WHERE feed = 'calls'"));
     let (states, one_thread) = (
         "states WHERE feed = 'kernel'",
-        format!("{calls} AND feedlet = 1"),
+        format!("{calls} AND feedlet = 2"),
     );
     let (whole, spike) = (ROUNDS * PERIOD + SHIFT, SPIKE * PERIOD + SHIFT);
 

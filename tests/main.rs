@@ -15,3 +15,4 @@ mod slt;
 mod stores;
 mod support;
 mod threads;
+mod windows;

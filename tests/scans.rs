@@ -51,7 +51,7 @@ fn trace(random: &mut StdRng, records: usize) -> String {
     json + "]"
 }
 
-fn store() -> Tine {
+pub fn store() -> Tine {
     let (tine, mut random) = (Tine::new(), StdRng::seed_from_u64(1));
     tine.write("big.json", trace(&mut random, 70_000));
     tine.write("small.json", trace(&mut random, 300));

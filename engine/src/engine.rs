@@ -26,7 +26,9 @@ use crate::figure::FigurePlanner;
 use crate::numbers::{self, CheckConstantArithmetic, MatchOperands, PostgresTypes};
 use crate::packs::Packs;
 use crate::postgres::{self, SessionZone};
-use crate::scan::{AggregateOnCodes, ForgetOptionalConstants, SkipBlocksBelowTop};
+use crate::scan::{
+    AggregateOnCodes, ForgetOptionalConstants, SkipBlocksBelowTop, SpareWindowSorts,
+};
 use crate::window_memory::CountWindowMemory;
 use crate::{Access, Error, ErrorKind, Result, Session};
 
@@ -164,6 +166,7 @@ impl Engine {
         let mut physical = PhysicalOptimizer::new().rules;
         physical.insert(0, Arc::new(AggregateOnCodes));
         physical.insert(0, Arc::new(SkipBlocksBelowTop));
+        physical.insert(0, Arc::new(SpareWindowSorts));
         physical.insert(0, Arc::new(ForgetOptionalConstants));
         physical.push(Arc::new(CountWindowMemory));
         distributed::install(&mut physical, options, &self.cluster);

@@ -37,6 +37,7 @@ mod metadata;
 mod numbers;
 pub mod output;
 mod packs;
+mod perfetto_hints;
 mod planning;
 pub mod postgres;
 mod report;

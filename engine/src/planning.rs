@@ -17,6 +17,7 @@ use futures::future::BoxFuture;
 
 use crate::catalog::{Catalog, DATABASE, SCHEMA};
 use crate::functions::expand_calls;
+use crate::perfetto_hints::with_equivalent;
 use crate::sql::{self, visible_name};
 use crate::{Error, ErrorKind, Result};
 
@@ -71,7 +72,7 @@ impl Planning {
             self.state
                 .statement_to_plan(statement)
                 .await
-                .map_err(|error| self.with_suggestion(error.into()))
+                .map_err(|error| with_equivalent(self.with_suggestion(error.into())))
         })
     }
 

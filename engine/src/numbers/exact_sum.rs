@@ -16,6 +16,8 @@ use datafusion::logical_expr::{
     ReversedUDAF, Signature, Volatility, cast,
 };
 
+use super::percentiles::MEDIAN_OF_INTEGERS;
+
 const MEAN_SCALE: i8 = 9;
 
 pub(super) fn functions() -> [AggregateUDF; 2] {
@@ -30,24 +32,26 @@ pub(super) fn functions() -> [AggregateUDF; 2] {
     })
 }
 
-/// Casts an integer argument to the numeric for which DataFusion's own function is exact.
-pub(super) fn exact_as_decimal(
-    function: &str,
+/// Makes an aggregate of an integer exact: by a function of ours, or by a cast to the numeric for
+/// which DataFusion's own is.
+pub(super) fn make_exact(
+    function: &mut Arc<AggregateUDF>,
     distinct: bool,
     args: &mut [Expr],
     schema: &DFSchema,
 ) {
-    let decimal = match function {
+    let [arg] = args else { return };
+    let Some(found) = arg.get_type(schema).ok().filter(DataType::is_integer) else {
+        return;
+    };
+    let decimal = match function.name() {
         "sum" if distinct => DataType::Decimal128(28, 0),
         "avg" if distinct => DataType::Decimal128(34, MEAN_SCALE - 4),
-        "median" => DataType::Decimal128(38, 1),
+        "median" if found == DataType::UInt64 => DataType::Decimal128(38, 1),
+        "median" => return function.clone_from(&MEDIAN_OF_INTEGERS),
         _ => return,
     };
-    if let [arg] = args
-        && arg.get_type(schema).is_ok_and(|found| found.is_integer())
-    {
-        *arg = cast(std::mem::take(arg), decimal);
-    }
+    *arg = cast(std::mem::take(arg), decimal);
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -178,6 +182,15 @@ impl AggregateUDFImpl for Exact {
     }
 }
 
+/// Neither half's sum overflows 64 bits, in which a processor adds several at once.
+#[multiversion::multiversion(targets = "simd")]
+fn sum_in_halves(values: &[i64]) -> i128 {
+    let (high, low) = values.iter().fold((0_i64, 0_i64), |(high, low), &value| {
+        (high + (value >> 32), low + (value & 0xffff_ffff))
+    });
+    (i128::from(high) << 32) + i128::from(low)
+}
+
 /// It would take 2^64 rows to overflow.
 #[derive(Clone, Copy, Debug, Default)]
 struct Total {
@@ -194,7 +207,7 @@ impl Total {
     fn of(values: &ArrayRef) -> Self {
         let values = values.as_primitive::<Int64Type>();
         let sum = match values.null_count() {
-            0 => values.values().iter().map(|&value| i128::from(value)).sum(),
+            0 => values.values().chunks(1 << 31).map(sum_in_halves).sum(),
             _ => values.iter().flatten().map(i128::from).sum(),
         };
         Self {

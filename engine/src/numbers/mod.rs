@@ -5,6 +5,7 @@ mod checked;
 mod durations;
 mod exact_sum;
 mod operands;
+mod percentiles;
 mod sliding_sum;
 
 use std::sync::Arc;
@@ -19,10 +20,13 @@ use datafusion::logical_expr::{Expr, LogicalPlan, Operator, ScalarUDF};
 pub(crate) use checked::{CheckConstantArithmetic, check_arithmetic, check_plan_arithmetic};
 pub(crate) use exact_sum::sum_states;
 pub(crate) use operands::{MatchOperands, PostgresTypes};
+pub(crate) use percentiles::sort_keys;
 
 pub(crate) fn register_functions(registry: &mut dyn FunctionRegistry) -> Result<()> {
     registry.register_udf(durations::format_duration())?;
     registry.register_udf(durations::nanoseconds())?;
+    registry.register_udaf(percentiles::function(false))?;
+    registry.register_udaf(Arc::clone(&percentiles::MEDIAN_OF_INTEGERS))?;
     for function in exact_sum::functions() {
         registry.register_udaf(Arc::new(function))?;
     }

@@ -22,7 +22,7 @@ use datafusion::sql::sqlparser::ast::{self, BinaryOperator, ExactNumberInfo};
 use tine_schema::parse_duration;
 
 use super::durations::{nanoseconds, round_to_even};
-use super::exact_sum::exact_as_decimal;
+use super::exact_sum::make_exact;
 use super::rewrite_plan;
 use crate::sql::template::last_name;
 
@@ -162,17 +162,17 @@ fn fit(mut expr: Expr, schema: &DFSchema) -> Result<Expr> {
             };
         }
         Expr::AggregateFunction(call) => {
-            exact_as_decimal(
-                call.func.name(),
+            make_exact(
+                &mut call.func,
                 call.params.distinct,
                 &mut call.params.args,
                 schema,
             );
         }
         Expr::WindowFunction(call) => {
-            if let WindowFunctionDefinition::AggregateUDF(function) = &call.fun {
-                exact_as_decimal(
-                    function.name(),
+            if let WindowFunctionDefinition::AggregateUDF(function) = &mut call.fun {
+                make_exact(
+                    function,
                     call.params.distinct,
                     &mut call.params.args,
                     schema,

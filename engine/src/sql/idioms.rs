@@ -6,15 +6,16 @@ use std::ops::ControlFlow;
 use datafusion::sql::sqlparser::ast::{
     Array, BinaryOperator, DataType, Expr, Function, FunctionArg, FunctionArgExpr,
     FunctionArgumentClause, FunctionArguments, GroupByExpr, Ident, LimitClause, ObjectName,
-    OrderByKind, Query, Select, SelectItem, SetExpr, TableAliasColumnDef, TableFactor, Value,
-    VisitorMut,
+    OrderByKind, Query, Select, SelectItem, SetExpr, SetOperator, SetQuantifier,
+    TableAliasColumnDef, TableFactor, Value, VisitorMut, visit_expressions,
 };
 use datafusion::sql::sqlparser::dialect::PostgreSqlDialect;
 use datafusion::sql::sqlparser::parser::Parser;
+use itertools::Itertools;
 
 use super::template::{
-    arguments, for_own_expressions, last_name, literal_text, selected, template, template_over,
-    text_literal,
+    arguments, for_own_expressions, last_name, literal_text, select, selected, template,
+    template_over, text_literal,
 };
 use super::{array_items, constant_text};
 use crate::postgres::strftime_pattern;
@@ -33,6 +34,7 @@ impl VisitorMut for Idioms {
 
     fn post_visit_query(&mut self, query: &mut Query) -> ControlFlow<Infallible> {
         for_own_expressions(&mut query.order_by, test_as_value);
+        values_as_selects(&mut query.body);
         if let Some(fetch) = query
             .fetch
             .take_if(|fetch| !fetch.with_ties && !fetch.percent)
@@ -244,9 +246,65 @@ fn respell_call(call: &mut Function) -> Option<Expr> {
             }
             respelt
         }
+        ("percentile_cont" | "quantile_cont", &[share]) if let [order] = &call.within_group[..] => {
+            let from_least = if order.options.asc == Some(false) {
+                "f($1, 1 - $2::float8)"
+            } else {
+                "f($1, $2)"
+            };
+            let Expr::Function(with_value) = template(from_least, [&order.expr, share]) else {
+                return None;
+            };
+            (call.args, call.within_group) = (with_value.args, Vec::new());
+            return None;
+        }
         ("percentile_disc", &[share]) => return discrete_percentile(call, share),
         _ => return None,
     })
+}
+
+/// DataFusion runs no subquery in `VALUES`, so such rows become a `UNION ALL`.
+fn values_as_selects(body: &mut SetExpr) {
+    let SetExpr::Values(values) = body else {
+        return;
+    };
+    let is_query = |expr: &Expr| match expr {
+        Expr::Subquery(_) | Expr::Exists { .. } | Expr::InSubquery { .. } => ControlFlow::Break(()),
+        _ => ControlFlow::Continue(()),
+    };
+    if visit_expressions(values, is_query).is_continue() {
+        return;
+    }
+    let as_select = |row: &[Expr]| {
+        let mut body = select(template("1", [])).body;
+        if let SetExpr::Select(select) = &mut *body {
+            let named = row
+                .iter()
+                .zip(1..)
+                .map(|(expr, number)| SelectItem::ExprWithAlias {
+                    expr: expr.clone(),
+                    alias: Ident::new(format!("column{number}")),
+                });
+            select.projection = named.collect();
+        }
+        body
+    };
+    let union = |left, right| {
+        Box::new(SetExpr::SetOperation {
+            op: SetOperator::Union,
+            set_quantifier: SetQuantifier::All,
+            left,
+            right,
+        })
+    };
+    if let Some(rows) = values
+        .rows
+        .iter()
+        .map(|row| as_select(row))
+        .tree_reduce(union)
+    {
+        *body = *rows;
+    }
 }
 
 /// The first value that has this share of all at or before it.

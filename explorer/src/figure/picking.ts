@@ -21,6 +21,11 @@ export interface Hit {
 /** The rows behind the bar of a histogram that was clicked. */
 export const rowsBehind = signal<{ sql: string; axis: string } | null>(null);
 
+export function clearPicks(): void {
+  select([]);
+  cursor.value = rowsBehind.value = null;
+}
+
 export async function hitAt(panel: Panel, at: Point): Promise<Hit | null> {
   return (await post("hit", { panel: panel.id, at })).json();
 }

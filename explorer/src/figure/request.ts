@@ -2,6 +2,7 @@
 
 import { identifier, subquery, text } from "../quote";
 import { extent, windowOf } from "../state/clock";
+import { feedsOf } from "../state/feeds";
 import { hasTimeAxis, isAligned, isOfThreads } from "../state/panels";
 import { isDark } from "../state/theme";
 import { hidden, only, type Panel, panels, selection } from "../state/workspace";
@@ -49,6 +50,7 @@ export function requestOf(panel: Panel, width: number) {
     sql: sqlOf(panel),
     options: Object.entries({ ...panel.options, ...size }),
     window: window && writeSpan(window),
+    edition: `${feedsOf(panel.sql).map((feed) => feed.live || feed.span)}`,
     dark: isDark.value,
     view: {
       origin: isAligned(kind) ? undefined : extent(axis)?.[0].toString(),

@@ -1,9 +1,9 @@
 // The pane on the right: what is selected, the rows behind a bar, and the stacks at the cursor.
 
 import { records } from "../api";
-import { goToRow, rowsBehind } from "../figure/picking";
+import { clearPicks, goToRow, rowsBehind } from "../figure/picking";
 import { feedNamed } from "../state/feeds";
-import { callsOf, nameOf, select } from "../state/selection";
+import { callsOf, nameOf } from "../state/selection";
 import { type Call, cursor, selection } from "../state/workspace";
 import { duration } from "../time";
 import { Stacks } from "./Stacks";
@@ -68,17 +68,13 @@ function RowsBehind({ sql, axis }: { sql: string; axis: string }) {
 export function Details() {
   const [subjects, at, behind] = [selection.value.filter((it) => it.type !== "range"), cursor.value, rowsBehind.value];
   const [first] = subjects;
-  const clear = () => {
-    select([]);
-    cursor.value = rowsBehind.value = null;
-  };
   const isEmpty = !first && !at?.feed && !behind;
   return (
     <aside class="details" aria-label="Details">
       {isEmpty ? (
         <p class="muted">Click a call, a thread or a bar to see its details here.</p>
       ) : (
-        <button type="button" class="clear" onClick={clear}>
+        <button type="button" class="clear" onClick={clearPicks}>
           Clear
         </button>
       )}

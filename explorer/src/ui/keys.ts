@@ -2,10 +2,10 @@
 
 import { url } from "../api";
 import { homePanel, pointed, zoomPanel } from "../figure/gestures";
+import { clearPicks } from "../figure/picking";
 import * as clock from "../state/clock";
 import { active } from "../state/panels";
-import { select } from "../state/selection";
-import { cursor, type Panel } from "../state/workspace";
+import type { Panel } from "../state/workspace";
 import { shareOf } from "../time";
 import { toggleEditor } from "./Editor";
 
@@ -13,11 +13,6 @@ import { toggleEditor } from "./Editor";
 function zoom(panel: Panel, factor: number): void {
   const [at, window] = [pointed.value, clock.windowOf(panel.axis)];
   zoomPanel(panel, factor, at?.axis === panel.axis && window ? shareOf(window, at.ts) : 0.5);
-}
-
-function clear(): void {
-  select([]);
-  cursor.value = null;
 }
 
 const ON_A_FIGURE: Record<string, (panel: Panel) => void> = {
@@ -44,7 +39,7 @@ const ANYWHERE: Record<string, () => void> = {
   "/": () => document.querySelector<HTMLElement>("[type=search]")?.focus(),
   "?": () => void window.open(`${url("help")}#keys`, "_blank", "noreferrer"),
   q: toggleEditor,
-  escape: clear,
+  escape: clearPicks,
 };
 
 export function onKey(event: KeyboardEvent): void {

@@ -17,8 +17,8 @@ const MOST_PANELS: usize = 32;
 
 #[derive(Clone)]
 struct Panel {
-    /// The kind and the query.
-    shows: (String, String),
+    /// The kind, the query and the edition.
+    shows: [String; 3],
     steady: Arc<Steady>,
     scene: Arc<Scene>,
 }
@@ -39,6 +39,9 @@ pub(super) struct Asked {
     options: Vec<(String, Option<String>)>,
     window: Option<(Exact, Exact)>,
     view: View,
+    /// Changes when a feed is replaced or closed, so that its threads may be others.
+    #[serde(default)]
+    edition: String,
     #[serde(default)]
     dark: bool,
     /// Of an export.
@@ -49,7 +52,7 @@ pub(super) struct Asked {
 impl Asked {
     async fn draw(self, explorer: &Shared, is_probed: bool) -> Result<Panel> {
         let figure = Figure::new(&self.kind, self.options)?;
-        let shows = (self.kind, self.sql.clone());
+        let shows = [self.kind, self.sql.clone(), self.edition];
         let before = explorer
             .panels
             .0
