@@ -4,7 +4,9 @@ import re
 import subprocess
 import time
 
-from conftest import CHECKOUT
+import pytest
+from conftest import CHECKOUT, serving
+from driver import Explorer
 from playwright.sync_api import expect
 
 YELLOW, RED, SHADED = "ffe100", "e01010", "f2bebe"
@@ -136,41 +138,53 @@ def test_mark_samples_in_the_matrix_and_both_series(explorer):
     assert regions == {(False, True), (False, False), (True, False)}
 
 
-def test_follow_a_live_feed_pause_and_rewind(explorer, page, tine):
-    trace = CHECKOUT / "cli/demo/metronome.trace.zst"
-    with subprocess.Popen(
-        [*tine, "ingest", trace, "--feed", "running", "--replay", "0.02"]
-    ) as replay:
-        try:
-            expect(explorer.item("running")).to_contain_text("live")
-            explorer.item("running", "calls").dblclick()
-            timeline, live = explorer.figure("timeline"), explorer.button("Live")
-            expect(live).to_have_attribute("aria-pressed", "true")
-            start, end = timeline.window()
-            assert end - start == 60e9
+@pytest.fixture
+def replaying(page, tine, tmp_path):
+    """The explorer of a store of its own, with a live feed."""
+    tine, trace = (
+        [tine[0], "--store", tmp_path / "store"],
+        CHECKOUT / "cli/demo/metronome.trace.zst",
+    )
+    with serving(tine) as url:
+        explorer = Explorer(page, url)
+        expect(page.get_by_text("There are no feeds yet")).to_be_visible()
+        with subprocess.Popen(
+            [*tine, "ingest", trace, "--feed", "running", "--replay", "0.03"]
+        ) as replay:
+            yield explorer
+            page.goto("about:blank")
+            replay.kill()
 
-            timeline.canvas.hover(position={"x": 150, "y": 50})
-            for _ in range(13):
-                page.keyboard.press("+")
-            live.click()
-            seen, deadline = set(), time.monotonic() + 60
-            while len(seen) < 4 and time.monotonic() < deadline:
-                seen.add(timeline.window())
-                page.wait_for_timeout(50)
-            assert len(seen) == 4
 
-            explorer.button("Pause").click()
-            paused, latest = (
-                timeline.settled().window(),
-                "SELECT end_ts FROM feeds WHERE feed = 'running'",
-            )
-            while int(explorer.value(latest)[0]) < paused[1] + 10e6:
-                page.wait_for_timeout(100)
-            assert timeline.settled().window() == paused
+def test_follow_a_live_feed_pause_and_rewind(replaying, page):
+    explorer = replaying
+    expect(explorer.item("running")).to_contain_text("live")
+    explorer.item("running", "calls").dblclick()
+    timeline, live = explorer.figure("timeline"), explorer.button("Live")
+    expect(live).to_have_attribute("aria-pressed", "true")
+    start, end = timeline.window()
+    assert end - start == 60e9
 
-            explorer.button("Rewind").click()
-            assert timeline.settled().window() == (start, start + paused[1] - paused[0])
-            live.click()
-            assert timeline.settled().window()[1] > paused[1]
-        finally:
-            replay.terminate()
+    timeline.canvas.hover(position={"x": 150, "y": 50})
+    for _ in range(13):
+        page.keyboard.press("+")
+    live.click()
+    seen, deadline = set(), time.monotonic() + 60
+    while len(seen) < 4 and time.monotonic() < deadline:
+        seen.add(timeline.window())
+        page.wait_for_timeout(50)
+    assert len(seen) == 4
+
+    explorer.button("Pause").click()
+    paused, latest = (
+        timeline.settled().window(),
+        "SELECT end_ts FROM feeds WHERE feed = 'running'",
+    )
+    while int(explorer.value(latest)[0]) < paused[1] + 10e6:
+        page.wait_for_timeout(100)
+    assert timeline.settled().window() == paused
+
+    explorer.button("Rewind").click()
+    assert timeline.settled().window() == (start, start + paused[1] - paused[0])
+    live.click()
+    assert timeline.settled().window()[1] > paused[1]

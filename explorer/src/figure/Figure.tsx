@@ -98,7 +98,12 @@ export function Figure({ panel, width }: Props) {
     frames.want({ request, scale: scaleOf(panel.value, width.value), stamp: stampOf(request.sql) });
   });
   useSignalEffect(() => {
-    if (frames.picture.value) learnAxis(panel.peek(), frames.picture.value);
+    const [picture, own] = [frames.picture.value, panel.peek()];
+    if (!picture) return;
+    learnAxis(own, picture);
+    if (own.scrollTo && picture.request.view.scrollTo === own.scrollTo) {
+      change(own.id, { scrollTo: undefined, firstThread: picture.scene.scroll?.first ?? 0 });
+    }
   });
   useSignalEffect(() => {
     const [picture, overlay] = [frames.picture.value, overlayOf(panel.value, gestures)];

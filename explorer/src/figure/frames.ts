@@ -59,11 +59,11 @@ export class Frames {
   private next(): void {
     const wish = this.wanted;
     clearTimeout(this.rest.timer);
-    if (this.running) return;
+
     const isMoved = wish !== null && keyOf(wish) !== this.drawn.key;
     const wait = this.rest.until - performance.now();
     this.isBusy.value = isMoved;
-    if (!wish || (!isMoved && wish.stamp === this.drawn.stamp)) return;
+    if (this.running || !wish || (!isMoved && wish.stamp === this.drawn.stamp)) return;
     // New rows alone keep the server busy for at most half of the time.
     if (!isMoved && wait > 0) this.rest.timer = setTimeout(() => this.next(), wait);
     else void this.draw(wish);

@@ -5,9 +5,9 @@ import { post, query, records } from "../api";
 import { identifier, subquery, text, whole } from "../quote";
 import { home, reveal, show, windowOf } from "../state/clock";
 import { feedsOf } from "../state/feeds";
-import { axisOfFeed, change, isAligned, setOptions } from "../state/panels";
+import { axisOfFeed, change, isAligned, isOfThreads, setOptions } from "../state/panels";
 import { onThread, select, threadOf } from "../state/selection";
-import { cursor, type Panel, type Subject } from "../state/workspace";
+import { cursor, type Panel, panels, type Subject } from "../state/workspace";
 import { clamp, greatest, least, ordered, type Span, timeAt } from "../time";
 import { sqlOf } from "./request";
 import { axisAt, contains, leadingAxis, type Point, type Scene, shareAlong, type TimeAxis } from "./scene";
@@ -46,6 +46,8 @@ export function goToRow(row: Record<string, string | null | undefined>, axis: st
       feedlet: row.feedlet ? Number(row.feedlet) : null,
       thread: row.thread ?? "",
     };
+    for (const { id, kind, axis } of panels.value)
+      if (axis === own && isOfThreads(kind)) change(id, { scrollTo: thread });
     select([{ type: "call", ...thread, ts: row.ts, dur: `${dur}`, name: row.name, class: "", object: null }]);
   }
 }

@@ -39,6 +39,7 @@ export function requestOf(panel: Panel, width: number) {
   const isBesideMap = panels.value.some((it) => it.axis === axis && it.kind === "threadmap");
   const ofThreads = {
     firstThread: panel.firstThread ?? 0,
+    scrollTo: panel.scrollTo,
     columnWidth: Math.round((USUAL_COLUMN * (panel.magnify ?? 1)) / scale),
     hidden: hidden.value,
     only: only.value,
@@ -48,7 +49,7 @@ export function requestOf(panel: Panel, width: number) {
     panel: id,
     kind,
     sql: sqlOf(panel),
-    options: Object.entries({ ...panel.options, ...size }),
+    options: Object.entries({ ...(panel.slices?.length ? { color_by: "slice" } : {}), ...panel.options, ...size }),
     window: window && writeSpan(window),
     edition: `${feedsOf(panel.sql).map((feed) => feed.live || feed.span)}`,
     dark: isDark.value,

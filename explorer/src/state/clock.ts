@@ -32,7 +32,9 @@ export function windowOf(axis: string): Span | undefined {
   const [span, all] = [chosen && parseSpan(chosen.span), extentOf(feedsOnAxis(axis))];
   if (!all || !(chosen?.follows || isFollowing(axis))) return span ?? all;
   const width = span ? span[1] - span[0] : LIVE_LENGTH;
-  const start = greatest(all[0], all[1] - width);
+  // A finished feed of the same group may reach further.
+  const [first, latest] = extentOf(feedsOnAxis(axis).filter((feed) => feed.live)) ?? all;
+  const start = greatest(first, latest - width);
   return [start, start + width];
 }
 

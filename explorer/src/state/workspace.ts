@@ -53,6 +53,8 @@ export interface Panel {
   /** For a figure with no time axis: whether it counts only the time in view. */
   inView?: boolean;
   firstThread?: number;
+  /** Until a picture tells where this thread is. */
+  scrollTo?: ThreadId | undefined;
   folds?: Call[];
   slices?: string[];
   /** How far an execution view is zoomed in across. */

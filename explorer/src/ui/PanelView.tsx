@@ -49,7 +49,7 @@ function more(panel: Panel): Entry[] {
     ...kinds.map(
       (kind): Entry => [
         `Show as ${kind}`,
-        () => change(panel.id, { kind, options: kind === "execution" ? { fold: "false" } : {} }),
+        () => change(panel.id, { kind, slices: [], options: kind === "execution" ? { fold: "false" } : {} }),
       ],
     ),
   ];

@@ -20,9 +20,19 @@ function complete(context: CompletionContext) {
 }
 
 /** Chromium replaces coloured text through inline styles, which the page's policy forbids. */
-function replaceSelection({ inputType, data }: InputEvent, view: EditorView): boolean {
-  if (inputType !== "insertText" || view.state.selection.main.empty) return false;
-  view.dispatch(view.state.replaceSelection(data ?? ""), { userEvent: "input.type" });
+function replaceSelection(event: InputEvent, view: EditorView): boolean {
+  const range = getSelection()?.getRangeAt(0);
+  if (event.inputType !== "insertText" || !range || range.collapsed) return false;
+  const [from, to] = [
+    view.posAtDOM(range.startContainer, range.startOffset),
+    view.posAtDOM(range.endContainer, range.endOffset),
+  ];
+  const insert = view.state.toText(event.data ?? "");
+  view.dispatch({
+    changes: { from, to, insert },
+    selection: { anchor: from + insert.length },
+    userEvent: "input.type",
+  });
   return true;
 }
 

@@ -16,7 +16,7 @@ use crate::reduce::lanes::Mark;
 use crate::reduce::threads::Threads;
 use crate::reduce::{Series, Tally};
 use crate::scene::{Anchor, Color, Item, Rect, Text};
-use crate::view::{CallSheet, Scroll};
+use crate::view::CallSheet;
 use crate::{Error, Options};
 
 pub(super) const LABEL_SIZE: f64 = 10.0;
@@ -232,10 +232,7 @@ pub(super) fn for_explorer(
     let Some((view, scroll)) = options.view.as_ref().zip(threads.scroll) else {
         return Vec::new();
     };
-    let scroll = Scroll {
-        shown: marks.len(),
-        ..scroll
-    };
+
     let named = shown.iter().zip(threads.labels(shown)).zip(marks);
     let sheet = CallSheet {
         threads: named

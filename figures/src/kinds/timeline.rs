@@ -17,7 +17,7 @@ use crate::layout::units::{self, counted};
 use crate::reduce::lanes::{Lanes, Mark, Ruler};
 use crate::reduce::threads::{Threads, places};
 use crate::scene::{Anchor, Item, Pen, Point, Rect, Stroke, Text};
-use crate::view::{Highlighter, Subject};
+use crate::view::{Highlighter, Scroll, Subject};
 use crate::{Error, Kind, Options, Rows, Scene};
 
 const KIND: Kind = Kind::Timeline;
@@ -42,6 +42,16 @@ struct End {
     track: usize,
     depth: usize,
     span: (f64, f64),
+}
+
+pub(crate) fn track_height(lanes: usize) -> f64 {
+    lanes.max(1) as f64 * LANE + TRACK_GAP
+}
+
+/// For the tracks, less what the axis and any legend take.
+pub(crate) fn room_in_view(options: &Options) -> f64 {
+    let legend = options.color_by.as_ref().map_or(0.0, |_| 2.0 * page::LINE);
+    options.height.unwrap_or(USUAL_ROOM) - axis::BOTTOM - 2.0 * MARGIN - legend
 }
 
 pub(super) fn draw(options: &Options, rows: &dyn Rows) -> Result<Scene, Error> {
@@ -150,16 +160,26 @@ pub(super) fn draw(options: &Options, rows: &dyn Rows) -> Result<Scene, Error> {
     }
     match &options.view {
         Some(view) => {
-            let mut left = room + 100.0
-                - axis::BOTTOM
-                - 2.0 * MARGIN
-                - color_column.map_or(0.0, |_| 2.0 * page::LINE);
-            let fitting = tracks.iter_mut().zip(&shown).position(|(track, &thread)| {
-                track.calls.keep_steady(view, threads.id(thread));
-                left -= track.calls.lanes.len().max(1) as f64 * LANE + TRACK_GAP;
-                left < 0.0
+            let (mut left, mut whole) = (room_in_view(options), 0);
+            for (track, &thread) in tracks.iter_mut().zip(&shown) {
+                // One that has not been read is not known to be empty.
+                if left >= 0.0 {
+                    track.calls.keep_steady(view, threads.id(thread));
+                    left -= track_height(track.calls.lanes.len());
+                    whole += usize::from(left >= 0.0);
+                }
+            }
+            // The next track shows in part, unless it is the only one.
+            tracks.truncate(whole + 1);
+            if let Some(cut) = tracks.get_mut(whole).filter(|_| whole > 0) {
+                let lanes = &mut cut.calls.lanes;
+                lanes.truncate(lanes.len().saturating_sub((-left / LANE).ceil() as usize));
+                tracks.pop_if(|cut| cut.calls.lanes.is_empty());
+            }
+            threads.scroll = threads.scroll.map(|scroll| Scroll {
+                shown: whole.max(1),
+                ..scroll
             });
-            tracks.truncate(fitting.map_or(usize::MAX, |fitting| fitting.max(1)));
         }
         None => most_lanes = share_lanes(&mut tracks, most_lanes, all_lanes),
     }
@@ -244,7 +264,7 @@ pub(super) fn draw(options: &Options, rows: &dyn Rows) -> Result<Scene, Error> {
         }
         tops.push(y);
         placed.push(own);
-        y += track.calls.lanes.len().max(1) as f64 * LANE + 2.0;
+        y += track_height(track.calls.lanes.len()) - (TRACK_GAP - 2.0);
     }
     // The axis stays put as a view scrolls.
     plot.bottom = options

@@ -32,6 +32,7 @@ pub(crate) struct Timed {
 }
 
 pub(crate) struct Threads<'a> {
+    kind: Kind,
     rows: &'a dyn Rows,
     options: &'a Options,
     pub texts: Texts,
@@ -67,6 +68,7 @@ impl<'a> Threads<'a> {
             columns.number(name)?;
         }
         let mut threads = Self {
+            kind,
             rows,
             options,
             texts: Texts::default(),
@@ -260,7 +262,9 @@ impl<'a> Threads<'a> {
                     .map(|&it| self.id(it)),
             );
             self.sort(&mut shown, |_| ());
-            self.scroll = Some(view.scroll(&mut shown, most));
+            self.scroll = self
+                .options
+                .scroll(self.kind, &mut shown, |&it| self.id(it), most);
             return Ok((shown, Vec::new()));
         }
         let all = units::count(shown.len() as u64);

@@ -18,7 +18,7 @@ pub(crate) use hit::Probe;
 pub use subject::{CallRef, Exact, Subject, ThreadId};
 
 use crate::kinds::execution::LEAST_COLUMN;
-use crate::kinds::timeline::LANE;
+use crate::kinds::timeline::{self, LANE};
 use crate::layout::page::{self, MARGIN};
 use crate::layout::text;
 use crate::options::Style;
@@ -34,6 +34,8 @@ pub struct View {
     pub margins: Option<(u16, u16)>,
     /// How many threads are scrolled past.
     pub first_thread: usize,
+    /// The thread to scroll to, in place of that.
+    pub scroll_to: Option<ThreadId>,
     /// The least width of a thread's column.
     pub column_width: u16,
     pub hidden: Vec<ThreadId>,
@@ -87,7 +89,7 @@ impl Steady {
     pub(crate) fn lanes(&self, thread: ThreadId, needed: usize) -> usize {
         let mut lanes = self.lanes.lock();
         let most = lanes.entry(thread).or_default();
-        *most = needed.max(*most);
+        *most = needed.max(*most).max(1);
         *most
     }
 }
@@ -97,22 +99,42 @@ impl View {
         let is_among = |list: &[ThreadId]| list.iter().any(|other| other.is(thread));
         !is_among(&self.hidden) && (self.only.is_empty() || is_among(&self.only))
     }
-
-    /// Keeps at most so many of the threads, from the first that is not scrolled past.
-    pub(crate) fn scroll<T>(&self, threads: &mut Vec<T>, most: usize) -> Scroll {
-        let total = threads.len();
-        let first = self.first_thread.min(total.saturating_sub(1));
-        threads.drain(..first);
-        threads.truncate(most);
-        Scroll {
-            first,
-            shown: threads.len(),
-            total,
-        }
-    }
 }
 
 impl Options {
+    /// In a view, keeps at most so many of the threads, from the first that is not scrolled past.
+    /// It scrolls no further than it takes to show the last.
+    pub(crate) fn scroll<T>(
+        &self,
+        kind: Kind,
+        threads: &mut Vec<T>,
+        id: impl Fn(&T) -> ThreadId,
+        most: usize,
+    ) -> Option<Scroll> {
+        let (view, total) = (self.view.as_ref()?, threads.len());
+        let target = view
+            .scroll_to
+            .as_ref()
+            .and_then(|to| threads.iter().position(|it| to.is(&id(it))));
+        let (lanes, mut room) = (view.steady.lanes.lock(), timeline::room_in_view(self));
+        let fits = |thread: &&T| {
+            // A thread that has not been drawn yet may be deep.
+            let known = lanes.get(&id(thread)).filter(|&&lanes| lanes > 0);
+            room -= known.map_or(f64::INFINITY, |&lanes| timeline::track_height(lanes));
+            kind != Kind::Timeline || room >= 0.0
+        };
+        let last_page = threads.iter().rev().take(most).take_while(fits).count();
+        let first = target
+            .unwrap_or(view.first_thread)
+            .min(total.saturating_sub(last_page.max(1)));
+        threads.drain(..first);
+        threads.truncate(most);
+        Some(Scroll {
+            first,
+            shown: threads.len(),
+            total,
+        })
+    }
     /// The time to show, where both of its ends are given.
     pub fn window(&self) -> Option<(i64, i64)> {
         self.start_ts.zip(self.end_ts)
@@ -142,18 +164,15 @@ impl Options {
                 ),
                 _ => (self.height.unwrap_or(f64::MAX), LANE),
             };
-            view.scroll(&mut threads, (room / least) as usize);
+            self.scroll(kind, &mut threads, ThreadId::clone, (room / least) as usize);
         }
         threads
     }
 
     /// Whether tracks with so many lanes leave a timeline no room for another.
     pub fn is_filled(&self, kind: Kind, lanes: &[usize]) -> bool {
-        let taken = lanes.iter().map(|&lanes| lanes.max(1) as f64 * LANE);
-        kind == Kind::Timeline
-            && self
-                .height
-                .is_some_and(|height| taken.sum::<f64>() >= height)
+        let taken = lanes.iter().map(|&lanes| timeline::track_height(lanes));
+        kind == Kind::Timeline && taken.sum::<f64>() > timeline::room_in_view(self)
     }
 
     /// Into how many cells the time shown must be cut for thinned rows to draw as all do.

@@ -108,15 +108,15 @@ pub(super) fn draw(options: &Options, rows: &dyn Rows) -> Result<Scene, Error> {
         "start" => threads.sort(&mut shown, |thread| threads.all[thread].start),
         state => threads.sort(&mut shown, by_time_in(state)),
     }
-    let scroll = options.view.as_ref().map(|view| {
+    if let Some(view) = &options.view {
         view.steady.add_threads(
             shown
                 .iter()
                 .filter(|&&it| it >= threads.known)
                 .map(|&it| threads.id(it)),
         );
-        view.scroll(&mut shown, most)
-    });
+    }
+    let scroll = options.scroll(KIND, &mut shown, |&it| threads.id(it), most);
     let mut labels = threads.labels(&shown);
     labels.extend(
         (!others.is_empty()).then(|| format!("other ({})", units::count(others.len() as u64))),
