@@ -25,7 +25,7 @@ impl Room {
     /// Every call passes through the first forest, so it is small enough for the fastest caches.
     pub const FIRST: Self = Self {
         paths: 1 << 13,
-        buckets: 128,
+        buckets: 256,
     };
     pub const LATER: Self = Self {
         paths: 1 << 18,
@@ -55,7 +55,7 @@ const HAS_PARENT: u32 = 2;
 const IS_WIDE: u32 = 4;
 const FLAG_BITS: u32 = 3;
 const LONGEST_RECORD: usize = 7;
-const CHUNK_WORDS: usize = 8 << 10;
+const CHUNK_WORDS: usize = 4 << 10;
 
 #[derive(Default)]
 struct Bucket {
@@ -181,7 +181,11 @@ impl Forest {
     }
 
     /// Its own paths, and the rest.
-    pub fn into_rows(self) -> (TreeRows, Vec<SetAside>) {
+    pub fn into_rows(mut self) -> (TreeRows, Vec<SetAside>) {
+        // Someone may read a small tree as it comes, and expect the order of first calls.
+        if self.level == 0 {
+            self.paths.reverse_children();
+        }
         let steps = Arc::new(self.steps);
         let buckets = self
             .buckets

@@ -10,6 +10,7 @@ pub struct IdSet {
 }
 
 impl IdSet {
+    #[inline]
     fn word(&self, index: i64) -> u64 {
         match self.latest {
             (latest, word) if latest == index => word,

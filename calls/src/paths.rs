@@ -95,18 +95,35 @@ impl Paths {
     }
 
     /// The latest made comes first.
+    #[inline]
     pub fn children(&self, parent: u32) -> impl Iterator<Item = u32> {
-        let present = |node: u32| Some(node).filter(|&node| node != NONE);
-        let first = present(self.nodes[parent as usize].latest_child);
-        std::iter::successors(first, move |&node| {
-            present(self.nodes[node as usize].earlier_sibling)
-        })
+        let first = Some(self.nodes[parent as usize].latest_child).filter(|&node| node != NONE);
+        std::iter::successors(first, |&node| self.next_sibling(node))
     }
 
+    /// The one after this among [`Self::children`].
+    #[inline]
+    pub(crate) fn next_sibling(&self, node: u32) -> Option<u32> {
+        Some(self.nodes[node as usize].earlier_sibling).filter(|&node| node != NONE)
+    }
+
+    /// Makes the earliest made come first.
+    pub(crate) fn reverse_children(&mut self) {
+        for parent in 0..self.nodes.len() {
+            let (mut reversed, mut rest) = (NONE, self.nodes[parent].latest_child);
+            while let Some(node) = self.nodes.get_mut(rest as usize) {
+                (reversed, rest) = (rest, std::mem::replace(&mut node.earlier_sibling, reversed));
+            }
+            self.nodes[parent].latest_child = reversed;
+        }
+    }
+
+    #[inline]
     pub fn name(&self, node: u32) -> u32 {
         self.nodes[node as usize].name
     }
 
+    #[inline]
     pub fn totals(&self, node: u32) -> Totals {
         self.nodes[node as usize].totals
     }

@@ -69,6 +69,7 @@ impl Texts {
     }
 
     /// Unlike its number, it is the same in every query.
+    #[inline]
     pub(crate) fn fingerprint(&self, number: u32) -> u64 {
         self.fingerprints[number as usize]
     }
@@ -86,6 +87,7 @@ impl Texts {
 impl Index<u32> for Texts {
     type Output = str;
 
+    #[inline]
     fn index(&self, number: u32) -> &str {
         &self.texts[number as usize]
     }

@@ -30,6 +30,7 @@ pub struct TreeRow {
 
 #[derive(Clone, Copy)]
 struct Ancestor {
+    node: u32,
     path_id: i64,
     /// Where its name ends in the whole path.
     end: usize,
@@ -41,8 +42,7 @@ pub struct TreeRows {
     /// With their groups.
     roots: Vec<(usize, u32)>,
     groups_begun: usize,
-    /// Nodes and their depths.
-    pending: Vec<(u32, usize)>,
+    /// Of the latest row, and then that row.
     ancestors: Vec<Ancestor>,
     whole: String,
     short: String,
@@ -76,34 +76,44 @@ impl TreeRows {
         Some((row, self.path()))
     }
 
+    #[inline]
     fn advance(&mut self, names: &Texts) -> Option<u32> {
-        while self.pending.is_empty() {
-            let (_, root) = *self.roots.get(self.groups_begun)?;
-            self.groups_begun += 1;
-            (self.pending).extend(self.paths.children(root).map(|node| (node, 0)));
-        }
-        let (node, depth) = self.pending.pop()?;
-        (self.pending).extend(self.paths.children(node).map(|node| (node, depth + 1)));
-        self.ancestors.truncate(depth);
+        let mut next =
+            (self.ancestors.last()).and_then(|last| self.paths.children(last.node).next());
+        let node = loop {
+            next = match next {
+                Some(node) => break node,
+                None if let Some(done) = self.ancestors.pop() => self.paths.next_sibling(done.node),
+                None => {
+                    let (_, root) = *self.roots.get(self.groups_begun)?;
+                    self.groups_begun += 1;
+                    self.paths.children(root).next()
+                }
+            };
+        };
         let (name, parent) = (self.paths.name(node), self.ancestors.last().copied());
         self.whole.truncate(parent.map_or(0, |parent| parent.end));
-        self.whole.extend(parent.map(|_| SEPARATOR));
+        if parent.is_some() {
+            self.whole += SEPARATOR;
+        }
         self.whole += &names[name];
         let above = parent.map_or(0, |parent| parent.path_id);
         self.ancestors.push(Ancestor {
+            node,
             path_id: path_id(above, name, names),
             end: self.whole.len(),
         });
         Some(node)
     }
 
+    #[inline]
     fn path(&mut self) -> &str {
         let count = self.ancestors.len().saturating_sub(2 * PATH_ENDS);
         if count == 0 {
             return &self.whole;
         }
         let head = &self.whole[..self.ancestors[PATH_ENDS - 1].end];
-        let Ancestor { end, path_id } = self.ancestors[PATH_ENDS + count - 1];
+        let Ancestor { end, path_id, .. } = self.ancestors[PATH_ENDS + count - 1];
         let tail = &self.whole[end..];
         self.short.clear();
         self.short
@@ -112,9 +122,6 @@ impl TreeRows {
     }
 
     pub fn bytes(&self) -> usize {
-        self.paths.bytes()
-            + self.whole.capacity()
-            + vec_bytes(&self.ancestors)
-            + vec_bytes(&self.pending)
+        self.paths.bytes() + self.whole.capacity() + vec_bytes(&self.ancestors)
     }
 }

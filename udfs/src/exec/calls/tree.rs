@@ -1,6 +1,7 @@
 //! `call_tree`.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{
@@ -9,17 +10,18 @@ use arrow::array::{
 use arrow::compute::{take, take_arrays};
 use arrow::row::{OwnedRow, RowConverter, SortField};
 use async_stream::try_stream;
-use datafusion::common::{Result, exec_err};
+use datafusion::common::runtime::SpawnedTask;
+use datafusion::common::{Result, exec_datafusion_err, exec_err};
 use datafusion::physical_plan::stream::RecordBatchReceiverStream;
 use datafusion::physical_plan::streaming::PartitionStream;
 use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
 use parking_lot::Mutex;
 use tine_calls::{CallTree, Room, SetAside, Texts, TreeRow, TreeRows};
-use tokio::sync::mpsc::Sender;
+use tokio::sync::mpsc::{self, Receiver, Sender};
 
 use super::columns::{BATCH_TEXT, depths, integers};
-use super::read::{Cutter, columns};
+use super::read::{Cutter, LinkedCalls, columns};
 use super::{Held, Run};
 use crate::exec::Batches;
 use crate::exec::guard::Watch;
@@ -30,6 +32,7 @@ const REMEDY: &str = "select fewer calls";
 
 /// Each holds a forest. More would outrun the one stream that takes their rows.
 const MOST_WORKERS: usize = 4;
+const CHUNKS_AHEAD: usize = 4;
 
 /// Numbers the distinct values of some columns.
 struct Numbering {
@@ -86,7 +89,7 @@ struct Builder {
     names: Texts,
     groups: Numbering,
     scopes: Numbering,
-    memory: Held,
+    memory: Arc<Held>,
 }
 
 pub fn run(run: Run, keys: Vec<String>, mixes: bool) -> Batches {
@@ -99,7 +102,7 @@ pub fn run(run: Run, keys: Vec<String>, mixes: bool) -> Batches {
             names: Texts::default(),
             scopes: Numbering::new(&run, passed.iter().cloned().chain(feed).collect())?,
             groups: Numbering::new(&run, passed)?,
-            memory: run.memory(HELD, REMEDY),
+            memory: Arc::new(run.memory(HELD, REMEDY)),
             keys,
             run,
         };
@@ -155,32 +158,71 @@ impl Builder {
         });
         let mut tree = CallTree::new(Room::FIRST);
         loop {
+            let (sender, receiver) = mpsc::channel(CHUNKS_AHEAD);
+            let memory = Arc::clone(&self.memory);
+            let growing = SpawnedTask::spawn_blocking(move || grow(tree, receiver, &memory));
             let (mut batches, mut cutter) = (run.nested_calls(&threads).await?, Cutter::default());
             while let Some(batch) = batches.try_next().await? {
                 watch.iter().try_for_each(|watch| watch.check(&batch))?;
-                let calls = run.linked_calls(&batch, &mut self.names)?;
+                let mut stretches = Vec::new();
                 for (rows, is_new) in cutter.cut(&batch, &cuts)? {
-                    if is_new {
-                        let group = self.groups.number(&batch, rows.start)?;
-                        tree.start_thread(group, self.scopes.number(&batch, rows.start)?);
-                    }
-                    for (call, link, self_dur) in rows.map(|row| calls.get(row)) {
-                        tree.push(call, link, self_dur);
-                    }
+                    let mut numbers = || -> Result<_> {
+                        Ok((
+                            self.groups.number(&batch, rows.start)?,
+                            self.scopes.number(&batch, rows.start)?,
+                        ))
+                    };
+                    let thread = is_new.then(&mut numbers).transpose()?;
+                    stretches.push((rows, thread));
                 }
-                if !self
-                    .memory
-                    .holds_with_ease(self.fixed_bytes() + tree.bytes())
-                {
-                    tree.forest().spill()?;
-                    self.memory.hold(self.fixed_bytes() + tree.bytes())?;
+                let chunk = Chunk {
+                    calls: run.linked_calls(&batch, &mut self.names)?,
+                    stretches,
+                    fixed_bytes: self.fixed_bytes(),
+                };
+                if sender.send(chunk).await.is_err() {
+                    break;
                 }
             }
+            drop(sender);
+            tree = growing
+                .join_unwind()
+                .await
+                .map_err(|error| exec_datafusion_err!("{error}"))??;
             if !tree.restart() {
                 return Ok(tree);
             }
         }
     }
+}
+
+/// A batch, made ready on one thread for another to add to the tree.
+struct Chunk {
+    calls: LinkedCalls,
+    stretches: Vec<Stretch>,
+    /// What is held besides the tree.
+    fixed_bytes: usize,
+}
+
+/// Rows of one thread, with its group and scope if it begins there.
+type Stretch = (Range<usize>, Option<(usize, usize)>);
+
+fn grow(mut tree: CallTree, mut chunks: Receiver<Chunk>, memory: &Held) -> Result<CallTree> {
+    while let Some(chunk) = chunks.blocking_recv() {
+        for (rows, thread) in chunk.stretches {
+            if let Some((group, scope)) = thread {
+                tree.start_thread(group, scope);
+            }
+            for (call, link, self_dur) in rows.map(|row| chunk.calls.get(row)) {
+                tree.push(call, link, self_dur);
+            }
+        }
+        if !memory.holds_with_ease(chunk.fixed_bytes + tree.bytes()) {
+            tree.forest().spill()?;
+            memory.hold(chunk.fixed_bytes + tree.bytes())?;
+        }
+    }
+    Ok(tree)
 }
 
 /// Turns forests into rows, on several threads.
@@ -190,7 +232,8 @@ struct Lister {
     name_column: StringViewArray,
     groups: Vec<ArrayRef>,
     /// What the first forest set aside, and the memory that holds that.
-    rest: Mutex<(Vec<SetAside>, Held)>,
+    rest: Mutex<Vec<SetAside>>,
+    memory: Arc<Held>,
 }
 
 impl Lister {
@@ -207,20 +250,21 @@ impl Lister {
         Ok(Self {
             name_column: StringViewArray::from_iter_values(all),
             groups: groups.converter.convert_rows(values)?,
-            rest: Mutex::new((rest, memory)),
+            rest: Mutex::new(rest),
+            memory,
             names,
             run,
         })
     }
 
     fn waiting(&self) -> usize {
-        self.rest.lock().0.len()
+        self.rest.lock().len()
     }
 
     fn take(&self) -> Option<SetAside> {
-        let (rest, memory) = &mut *self.rest.lock();
+        let mut rest = self.rest.lock();
         let taken = rest.pop()?;
-        memory.release(taken.bytes());
+        self.memory.release(taken.bytes());
         Some(taken)
     }
 
