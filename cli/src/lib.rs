@@ -2,6 +2,7 @@
 //!
 //! It is a library so that a program can register plug-ins and then call [`main`].
 
+mod allocator;
 mod check;
 mod compact;
 mod demo;
@@ -32,9 +33,6 @@ use itertools::Itertools;
 use tine_engine::{Config, Engine};
 
 use crate::failure::{Failure, Result};
-
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// A columnar database for execution traces, with time-aware SQL and figures.
 #[derive(Parser)]
@@ -155,6 +153,9 @@ async fn run(Cli { command, global }: Cli) -> Result<()> {
 /// Runs the command that the process's arguments give.
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
+    if matches!(cli.command, Command::Serve(_) | Command::Worker(_)) {
+        allocator::keep_freed_memory();
+    }
     let result = tine_engine::runtime()
         .map_err(Failure::from)
         .and_then(|runtime| {

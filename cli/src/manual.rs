@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::path::PathBuf;
 
-use clap::{Command, CommandFactory};
+use clap::CommandFactory;
 use clap_complete::Shell;
 use clap_mangen::Man;
 
@@ -34,12 +34,11 @@ pub struct ManualPage {
 
 impl ManualPage {
     pub fn run(self) -> Result<()> {
-        let command: Command = Cli::command();
-        Ok(match self.out {
-            Some(folder) => std::fs::create_dir_all(&folder)
-                .and_then(|()| clap_mangen::generate_to(command, &folder))
-                .map_err(|error| tine_engine::Error::from(error).about(folder.display()))?,
-            None => Man::new(command).render(&mut std::io::stdout())?,
-        })
+        let Some(folder) = self.out else {
+            return Ok(Man::new(Cli::command()).render(&mut std::io::stdout())?);
+        };
+        let written = std::fs::create_dir_all(&folder)
+            .and_then(|()| clap_mangen::generate_to(Cli::command(), &folder));
+        Ok(written.map_err(|error| tine_engine::Error::from(error).about(folder.display()))?)
     }
 }

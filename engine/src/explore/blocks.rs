@@ -5,7 +5,8 @@ use std::sync::Arc;
 use arrow::array::{AsArray, BooleanArray, RecordBatch, StringArray};
 use arrow::compute::kernels::cmp;
 use arrow::compute::{
-    SortColumn, concat_batches, filter_record_batch, lexsort_to_indices, take_record_batch,
+    SortColumn, SortOptions, concat_batches, filter_record_batch, lexsort_to_indices,
+    take_record_batch,
 };
 use arrow::datatypes::{Int64Type, SchemaRef};
 use futures::{StreamExt, TryStreamExt};
@@ -242,15 +243,21 @@ impl Reader {
         if bigints(&rows, "ts").is_sorted() {
             return Ok(rows);
         }
-        // Blocks that were encoded at once may have gone to neighbouring files.
-        let keys = ["ts"]
-            .into_iter()
-            .chain(self.table.tie_break())
-            .filter_map(|name| rows.column_by_name(name));
-        let keys = keys.map(|key| SortColumn {
-            values: Arc::clone(key),
-            options: None,
+        // Blocks that were encoded at once may have gone to neighbouring files, and a live feed's overlap.
+        let keys = [
+            ("ts", false),
+            ("dur", true),
+            ("depth", false),
+            ("seq", false),
+        ]
+        .map(|(name, descending)| {
+            let values = Arc::clone(rows.column_by_name(name)?);
+            Some(SortColumn {
+                values,
+                options: Some(SortOptions::new(descending, false)),
+            })
         });
+        let keys = keys.into_iter().flatten();
         Ok(take_record_batch(
             &rows,
             &lexsort_to_indices(&keys.collect_vec(), None)?,

@@ -34,7 +34,7 @@ pub struct Frame {
 
 impl Session {
     pub async fn draw_frame(&mut self, frame: Frame, kept: &KeptResults) -> Result<Scene> {
-        let planning = self.planning().await?;
+        let mut planning = self.planning().await?;
         let plan = planning
             .plan_read(query_statement(parse_query(&frame.sql)?))
             .await?;
@@ -63,7 +63,17 @@ impl Session {
         });
         let base = BaseStream::of(&planning, &plan, kind, &options).await?;
         let plan = match base {
-            Some(base) => base.thinned(&planning, kind, &mut options).await?,
+            Some(base) => {
+                let plan = base.thinned(&planning, kind, &mut options).await?;
+                // Dealing so few rows out would cost more than it saves, and lose their order.
+                planning
+                    .state
+                    .config_mut()
+                    .options_mut()
+                    .execution
+                    .target_partitions = 1;
+                plan
+            }
             None if kind == Kind::Alignment => plan,
             None => within(kept.reuse(&planning, &frame.sql, plan).await?, window)?,
         };

@@ -58,8 +58,8 @@ impl BaseStream {
         options: &Options,
     ) -> Result<Option<Self>> {
         let (table, drawn): (_, &[&str]) = match kind {
-            Kind::Timeline => (Table::Intervals, &["name", "id"]),
-            Kind::Execution => (Table::Intervals, &["name", "id", "category", "args"]),
+            Kind::Timeline => (Table::Intervals, &["name"]),
+            Kind::Execution => (Table::Intervals, &["name", "category", "args"]),
             Kind::Threadmap => (Table::States, &[]),
             Kind::Timeseries => (Table::Samples, &["seq"]),
             _ => return Ok(None),
@@ -199,10 +199,12 @@ impl BaseStream {
         }
         found.sort_by_key(|(feedlet, _)| *feedlet);
         let schema = self.as_selected(0, &reader.no_rows())?.schema();
-        let order = ["feed", "feedlet", "ts", "id"]
-            .into_iter()
-            .filter(|name| schema.index_of(name).is_ok());
-        let order = order.map(|name| ident(name).sort(true, false)).collect();
+        let rising = ["feed", "feedlet", "ts"].map(|name| ident(name).sort(true, false));
+        let longest_first = schema
+            .index_of("dur")
+            .ok()
+            .map(|_| ident("dur").sort(false, false));
+        let order = rising.into_iter().chain(longest_first).collect();
         let table = MemTable::try_new(
             schema,
             vec![found.into_iter().map(|(_, rows)| rows).collect()],

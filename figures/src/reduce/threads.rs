@@ -164,13 +164,15 @@ impl<'a> Threads<'a> {
                     name: names[row],
                     id: ids.value(row),
                 };
-                timed.extend(thread.map(|thread| Timed {
-                    row,
-                    thread,
-                    call,
-                    whole: (ts, last),
-                    is_instant: dur.is_none(),
-                }));
+                if let Some(thread) = thread {
+                    timed.push(Timed {
+                        row,
+                        thread,
+                        call,
+                        whole: (ts, last),
+                        is_instant: dur.is_none(),
+                    });
+                }
             }
             take(self, fields, &timed)
         })
