@@ -19,7 +19,7 @@ use crate::run::simulate;
 
 #[test]
 fn no_fault_breaks_a_promise() {
-    let seeds = std::env::var("SEEDS").unwrap_or("0..16".into());
+    let seeds = std::env::var("SEEDS").unwrap_or("0..40".into());
     let (first, end) = seeds.split_once("..").expect("SEEDS is like 0..100");
     let mut totals = BTreeMap::new();
     for seed in first.parse().unwrap()..end.parse().unwrap() {

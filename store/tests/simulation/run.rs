@@ -63,6 +63,8 @@ pub fn simulate(seed: u64, ignored: Option<SyncOf>) -> BTreeMap<Event, u64> {
         world: Arc::clone(&world),
     };
     run.until_power_cut(writes::set_up(&run.calm_store()));
+    // Long runs reach merges and trimming; short ones try more beginnings.
+    let longest = if seed.is_multiple_of(8) { 1500 } else { 400 };
     for _ in 0..POWER_CUTS {
         use Role::*;
         let roles = [
@@ -70,7 +72,7 @@ pub fn simulate(seed: u64, ignored: Option<SyncOf>) -> BTreeMap<Event, u64> {
         ];
         run.until_power_cut(async {
             let processes = join_all(roles.map(|role| run.keep_alive(role)));
-            select(processes, pin!(world.sleep_up_to(1200))).await;
+            select(processes, pin!(world.sleep_up_to(longest))).await;
         });
     }
     run.until_power_cut(run.free_everything());
@@ -145,7 +147,7 @@ impl Run {
                     self.world.sleep_up_to(20).await;
                 }
             };
-            select(pin!(life), pin!(self.world.sleep_up_to(3000))).await;
+            select(pin!(life), pin!(self.world.sleep_up_to(1500))).await;
             process.kill();
             self.world.note(Event::Killed);
             self.audit().await;

@@ -165,7 +165,7 @@ impl Process {
     async fn wait(&self) {
         if !self.is_calm && !self.world.is_frozen.load(Relaxed) {
             let longest = if self.is_unlucky(Event::Stalled) {
-                2000
+                600
             } else {
                 1
             };
