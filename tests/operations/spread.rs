@@ -21,6 +21,18 @@ fn live_rows(part: usize) -> String {
 /// Each with what `EXPLAIN` must show, from the top, in the lines from the workers' part down.
 const QUERIES: &[(&str, &str)] = &[
     (
+        "split by|Leaders",
+        "SELECT name, feed, id FROM (SELECT *, row_number() OVER (PARTITION BY name ORDER BY dur DESC, feed, id) AS n FROM runs) WHERE n <= 3 ORDER BY name, n",
+    ),
+    (
+        "split by|Aggregate",
+        "SELECT percentile_cont(0.9) WITHIN GROUP (ORDER BY ts), median(ts) FROM runs",
+    ),
+    (
+        "split by|TraceScan",
+        "SELECT name, count(*) FILTER (WHERE random() >= 0) FROM runs GROUP BY 1 ORDER BY 1",
+    ),
+    (
         "split by|merged",
         "SELECT id FROM intervals WHERE feed = 'live' AND name = 'pause' ORDER BY feedlet, ts, id",
     ),

@@ -9,6 +9,7 @@ use datafusion::execution::{FunctionRegistry, SessionState, TaskContext};
 use datafusion::logical_expr::{Expr, ScalarUDF, Volatility};
 use datafusion::physical_expr::scalar_subquery::ScalarSubqueryExpr;
 use datafusion::physical_expr::{PhysicalExprRef, ScalarFunctionExpr};
+use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::{ExecutionPlan, StatisticsArgs, StatisticsContext};
 use datafusion_proto::bytes::{
@@ -24,7 +25,9 @@ use tine_udfs::{PackedFilter, TimeFilterExec};
 use super::Plan;
 use super::divide::any_node;
 use super::task::{Ending, TaskExec};
-use crate::scan::{OptionalSideExec, PackedScan, TraceAggregateExec, TraceScanExec};
+use crate::scan::{
+    LeadersExec, OptionalSideExec, PackedLeaders, PackedScan, TraceAggregateExec, TraceScanExec,
+};
 use crate::vectorised::shortcut;
 use crate::window_memory::HeldRowsExec;
 use crate::{Engine, Error, numbers};
@@ -48,6 +51,7 @@ enum Packed {
     Aggregate,
     Filter(PackedFilter),
     HeldRows(usize),
+    Leaders(PackedLeaders),
     OptionalSide,
 }
 
@@ -106,7 +110,12 @@ impl Codec {
             Ok(expr.is::<ScalarSubqueryExpr>()
                 || call.is_some_and(|it| !self.is_portable_function(&Arc::new(it.fun().clone()))))
         };
-        let mut is_portable = !STAY_HERE.contains(&node.name());
+        let aggregates = node.downcast_ref().map(AggregateExec::aggr_expr);
+        let mut is_portable = !STAY_HERE.contains(&node.name())
+            && aggregates.into_iter().flatten().all(|aggregate| {
+                let known = self.state.aggregate_functions().get(aggregate.fun().name());
+                known.is_some_and(|known| **known == *aggregate.fun())
+            });
         node.apply_expressions(&mut |expr| {
             is_portable &= !expr.exists(is_local)?;
             Ok(TreeNodeRecursion::Continue)
@@ -181,11 +190,12 @@ impl PhysicalExtensionCodec for Codec {
         _: &dyn PhysicalProtoConverterExtension,
     ) -> Result<()> {
         // Carriers are plans of DataFusion's own that hold an operator's schemas and expressions.
+        let schema = || vec![Arc::new(EmptyExec::new(node.schema())) as _];
         let (packed, carriers): (_, Vec<Plan>) = if node.is::<TaskExec>() {
             (Packed::Task, Vec::new())
         } else if let Some(scan) = node.downcast_ref::<TraceScanExec>() {
             let packed = Packed::Scan(self.store.address().to_owned(), scan.pack()?);
-            (packed, vec![Arc::new(EmptyExec::new(scan.schema()))])
+            (packed, schema())
         } else if let Some(aggregate) = node.downcast_ref::<TraceAggregateExec>() {
             (Packed::Aggregate, vec![aggregate.pack()?])
         } else if let Some(filter) = node.downcast_ref::<TimeFilterExec>() {
@@ -193,6 +203,8 @@ impl PhysicalExtensionCodec for Codec {
             (Packed::Filter(packed), carriers)
         } else if node.is::<OptionalSideExec>() {
             (Packed::OptionalSide, Vec::new())
+        } else if let Some(leaders) = node.downcast_ref::<LeadersExec>() {
+            (Packed::Leaders(leaders.pack()), schema())
         } else if let Some(held) = node.downcast_ref::<HeldRowsExec>() {
             (Packed::HeldRows(held.functions), Vec::new())
         } else {
@@ -230,6 +242,11 @@ impl PhysicalExtensionCodec for Codec {
             Packed::Filter(filter) => {
                 Arc::new(TimeFilterExec::unpack(filter, &carriers, inputs.to_vec())?)
             }
+            Packed::Leaders(packed) => Arc::new(LeadersExec::unpack(
+                packed,
+                first(&carriers)?.schema(),
+                first(inputs)?,
+            )),
             Packed::OptionalSide => Arc::new(OptionalSideExec::new(first(inputs)?)),
             Packed::HeldRows(functions) => Arc::new(HeldRowsExec {
                 input: first(inputs)?,

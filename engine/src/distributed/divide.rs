@@ -28,7 +28,7 @@ use itertools::Itertools;
 use tine_udfs::TimeFilterExec;
 
 use super::Plan;
-use crate::scan::{OptionalSideExec, TraceAggregateExec, TraceScanExec};
+use crate::scan::{LeadersExec, OptionalSideExec, TraceAggregateExec, TraceScanExec};
 use crate::window_memory::HeldRowsExec;
 
 /// A side of a join is read by every task only if the other side is this many times as large.
@@ -113,6 +113,7 @@ pub(super) fn divide(plan: &Plan, by: By) -> Option<Divided> {
         order = Order::Merged;
     } else if !(plan.is::<CooperativeExec>()
         || plan.is::<HeldRowsExec>()
+        || plan.is::<LeadersExec>()
         || plan.is::<OptionalSideExec>()
         || plan.is::<LocalLimitExec>()
         || (plan.downcast_ref::<GlobalLimitExec>()).is_some_and(|limit| limit.skip() == 0))
@@ -189,6 +190,7 @@ pub(super) fn relates_rows(plan: &Plan) -> bool {
     plan.is::<TimeFilterExec>()
         || plan.is::<AggregateExec>()
         || plan.is::<TraceAggregateExec>()
+        || plan.is::<LeadersExec>()
         || plan.fetch().is_some()
         || Join::of(plan).is_some()
         || window_keys(plan).is_some()

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, BooleanArray, RecordBatch};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::filter_record_batch;
-use arrow::datatypes::{DataType, Field, Schema};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::common::Result;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
@@ -36,7 +36,7 @@ const MOST_RANKS: usize = 1 << 19;
 const MOST_LEADERS: usize = 1000;
 
 #[derive(Clone, Debug)]
-pub(super) struct LeadersExec {
+pub(crate) struct LeadersExec {
     input: Arc<dyn ExecutionPlan>,
     keys: Vec<usize>,
     ranked: usize,
@@ -44,6 +44,9 @@ pub(super) struct LeadersExec {
     count: usize,
     properties: Arc<PlanProperties>,
 }
+
+/// What a worker needs of it.
+pub(crate) type PackedLeaders = (Vec<usize>, usize, bool, usize);
 
 impl LeadersExec {
     /// `None` unless the keys are columns, and the order starts with one of numbers.
@@ -83,6 +86,22 @@ impl LeadersExec {
             count,
             properties,
         })
+    }
+
+    pub fn pack(&self) -> PackedLeaders {
+        (self.keys.clone(), self.ranked, self.descending, self.count)
+    }
+
+    pub fn unpack(packed: PackedLeaders, schema: SchemaRef, input: Arc<dyn ExecutionPlan>) -> Self {
+        let (keys, ranked, descending, count) = packed;
+        Self {
+            properties: properties(&input, EquivalenceProperties::new(schema)),
+            input,
+            keys,
+            ranked,
+            descending,
+            count,
+        }
     }
 
     fn start(&self) -> Result<Standings> {

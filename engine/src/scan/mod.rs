@@ -18,6 +18,7 @@ mod windows;
 
 pub(crate) use aggregate::{AggregateOnCodes, TraceAggregateExec};
 pub(crate) use exec::TraceScanExec;
+pub(crate) use leaders::{LeadersExec, PackedLeaders};
 pub(crate) use outer_join::{ForgetOptionalConstants, OptionalSideExec};
 pub(crate) use read::batch_of;
 pub(crate) use table::{TraceTable, is_row_predicate, matching_feeds};
