@@ -60,10 +60,10 @@ pub(crate) struct Caches {
 
 impl Caches {
     pub fn new(bytes: usize) -> Self {
-        let metadata = (bytes / 16).max(LEAST_METADATA_BYTES);
+        // In a store of many small feeds, parsing manifests is most of a query's work.
         Self {
-            manifests: cache(metadata, 1),
-            footers: cache(metadata, 1),
+            manifests: cache((bytes / 4).max(LEAST_METADATA_BYTES), 1),
+            footers: cache((bytes / 16).max(LEAST_METADATA_BYTES), 1),
             columns: cache(bytes, 4),
         }
     }
