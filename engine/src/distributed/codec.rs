@@ -11,7 +11,7 @@ use datafusion::physical_expr::scalar_subquery::ScalarSubqueryExpr;
 use datafusion::physical_expr::{PhysicalExprRef, ScalarFunctionExpr};
 use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::empty::EmptyExec;
-use datafusion::physical_plan::{ExecutionPlan, StatisticsArgs, StatisticsContext};
+use datafusion::physical_plan::{StatisticsArgs, StatisticsContext};
 use datafusion_proto::bytes::{
     physical_plan_from_bytes, physical_plan_from_bytes_with_extension_codec,
     physical_plan_to_bytes, physical_plan_to_bytes_with_extension_codec,
