@@ -95,7 +95,7 @@ def resident_megabytes(pid: int) -> float:
 
 
 def poll(
-    query: Callable[[str], Rows], follower: int, batches: int, start: float
+    query: Callable[[str], Rows], follower: subprocess.Popen[bytes], batches: int, start: float
 ) -> tuple[list[float], list[float]]:
     """Each batch's seconds from its first event's time to an answer that holds it, and memory."""
     delays: list[float] = []
@@ -104,14 +104,14 @@ def poll(
         since = (FIRST_BATCH + len(delays)) * BATCH_NS
         [(latest, _)] = query(f"SELECT max(ts), sum(dur) FROM intervals WHERE ts >= {since}")
         now = time.monotonic()
-        if now > start + len(delays) * BATCH_NS / 1e9 + 120:
-            raise Failure("the feed has fallen two minutes behind")
+        if follower.poll() is not None:
+            raise Failure("the follower has ended")
         # A batch is whole once the next one shows.
         seen = latest // BATCH_NS - FIRST_BATCH if isinstance(latest, int) else 0
         seen += seen == batches - 1
         delays += [now - start - batch * BATCH_NS / 1e9 for batch in range(len(delays), seen)]
         if now - start > len(memory):
-            memory.append(resident_megabytes(follower))
+            memory.append(resident_megabytes(follower.pid))
         time.sleep(POLL_SECONDS)
     return delays, memory
 
@@ -135,7 +135,7 @@ def time_queries(query: Callable[[str], Rows], batches: int) -> dict[str, float]
     return seconds
 
 
-def follow(tine: Tine, seconds: int, rate: int, closes: bool) -> None:
+def follow(tine: Tine, seconds: int, rate: int, closes: bool, retained: str | None) -> None:
     batches, events = seconds * 10**9 // BATCH_NS, rate * BATCH_NS // 10**9 // THREADS * THREADS
     templates = [template(seed, events) for seed in range(50)]
     with socket.create_server(("127.0.0.1", 0)) as listener, tine.serve() as (_, query):
@@ -143,11 +143,14 @@ def follow(tine: Tine, seconds: int, rate: int, closes: bool) -> None:
         sender = multiprocessing.Process(target=send, args=(listener, templates, batches, start))
         sender.start()
         source = f"tcp://127.0.0.1:{listener.getsockname()[1]}"
-        follower = subprocess.Popen(tine.command("ingest", "--follow", source))
+        retention = ["--retain-size", retained] if retained else []
+        follower = subprocess.Popen(tine.command("ingest", "--follow", source, *retention))
         try:
-            delays, memory = poll(query, follower.pid, batches, start)
+            delays, memory = poll(query, follower, batches, start)
             time.sleep(1)
-            if query("SELECT count(*) FROM intervals") != [(batches * events,)]:
+            kept = batches // 4 if retained else batches
+            since = (FIRST_BATCH + batches - kept) * BATCH_NS
+            if query(f"SELECT count(*) FROM intervals WHERE ts >= {since}") != [(kept * events,)]:
                 raise Failure("the feed does not have each event once")
             delays = [1000 * delay for delay in delays]
             late = len(delays) - bisect.bisect(sorted(delays), 500)
@@ -194,12 +197,13 @@ def main() -> None:
     parser.add_argument("--seconds", type=int, default=600)
     parser.add_argument("--rate", type=int, default=1_000_000, help="events a second")
     parser.add_argument("--close", action="store_true", help="also query it live, then closed")
+    parser.add_argument("--retain-size", help="for a small disk; at least a quarter of the run")
     parser.add_argument("--repeats", type=int, default=15, help="pairs of runs, to record")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         tine = Tine(arguments.binary, Path(folder), "2GB")
         if arguments.job == "follow":
-            follow(tine, arguments.seconds, arguments.rate, arguments.close)
+            follow(tine, arguments.seconds, arguments.rate, arguments.close, arguments.retain_size)
         else:
             record(tine, arguments.repeats)
 

@@ -7,7 +7,6 @@
 use foldhash::HashMap;
 
 use super::interner::LocalInterner;
-use super::page;
 use super::parcel::{self, Unpacked};
 use super::row::{NONE, Row, Rows, Stream, flag};
 use super::sort::Sorter;
@@ -469,7 +468,7 @@ impl<'a> Collector<'a> {
         let shift = position.wrapping_sub(parcel.stretch.start) << 8;
         let (mut rows, tally) = (Vec::new(), &mut self.tally);
         for &(stream, bytes) in &parcel.pages {
-            let args = &bytes[page::unpack(bytes, &mut rows)..];
+            let args = parcel::unpack_rows(bytes, &mut rows);
             let mut args_end = 0;
             for row in &mut rows {
                 (row.name, row.category) = (own(&names, row.name), own(&categories, row.category));

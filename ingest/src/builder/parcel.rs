@@ -8,7 +8,8 @@ use tine_schema::Anomaly;
 
 use super::interner::Interner;
 use super::page;
-use super::row::{NONE, Rows, Stream};
+use super::row::{NONE, Row, Rows, Stream};
+use super::spans::split_prefix;
 
 /// The rows of each [`Stream`].
 pub type Streams = [Rows; Stream::ALL.len()];
@@ -98,6 +99,40 @@ fn fields(mut bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
     })
 }
 
+/// The fields that mostly rise from one record to the next.
+fn rising(row: &mut Row) -> [&mut u64; 3] {
+    [
+        bytemuck::cast_mut(&mut row.ts),
+        &mut row.tag,
+        &mut row.origin,
+    ]
+}
+
+/// The first row as it is, and then a page with each row's steps from the one before.
+fn pack_rows(page: &mut Rows, out: &mut Vec<u8>) {
+    let mut before = page.rows[0];
+    out.extend_from_slice(bytemuck::bytes_of(&before));
+    for row in &mut page.rows {
+        for (field, before) in rising(row).into_iter().zip(rising(&mut before)) {
+            *field = field.wrapping_sub(std::mem::replace(before, *field));
+        }
+    }
+    page::pack(page, out);
+}
+
+/// Replaces `rows` with those of one of [`Unpacked::pages`], and returns what starts with their args.
+pub fn unpack_rows<'a>(bytes: &'a [u8], rows: &mut Vec<Row>) -> &'a [u8] {
+    let (mut before, bytes) = split_prefix::<Row>(bytes);
+    let args_start = page::unpack(bytes, rows);
+    for row in rows {
+        for (field, before) in rising(row).into_iter().zip(rising(&mut before)) {
+            *before = before.wrapping_add(*field);
+            *field = *before;
+        }
+    }
+    &bytes[args_start..]
+}
+
 impl Parcel {
     /// Empties `streams`. The `new_tracks` are listed first, with rows or without, since a
     /// track's place among the feedlets is where it was first named.
@@ -141,7 +176,7 @@ impl Parcel {
         for rows in streams {
             put(&mut out, |out| {
                 if !rows.rows.is_empty() {
-                    page::pack(rows, out);
+                    pack_rows(rows, out);
                 }
             });
             rows.clear();

@@ -18,8 +18,8 @@ use crate::{FeedWriter, Manifest, Result, Store};
 const JOURNAL_BYTES: usize = 16 << 20;
 /// From this size on, a segment's files are laid out as a whole feed's are, with summaries.
 const SUMMARISED_RECORDS: u64 = 1 << 20;
-/// A journal is short-lived, and its rows are packed already.
-const ZSTD_LEVEL: i32 = -1;
+/// The quickest level that codes bytes by their frequency, which is all that packed rows gain by.
+const ZSTD_LEVEL: i32 = 1;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct JournalFile {
