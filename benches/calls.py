@@ -21,6 +21,9 @@ from workloads import build
 
 CALLS = "(SELECT * FROM intervals WHERE feed = 'calls')"
 REQUESTS = "(SELECT * FROM intervals WHERE feed = 'calls' AND name = 'request')"
+# Most generated calls have a path of their own. With two names they share them, as real ones do.
+TWO_NAMES = """(SELECT feed, feedlet, ts, dur, id, name = 'db.query' AS name
+                FROM intervals WHERE feed = 'calls')"""
 MOMENT = "'1.2s'"
 TREE_TOTALS = "SELECT count(*), sum(count) AS calls, sum(length(path)) AS text, sum(dur) AS dur"
 
@@ -30,6 +33,7 @@ JOBS = {
     "repetitions": f"SELECT sum(count) FROM repetitions({CALLS})",
     "execution_patterns": f"SELECT count(*) FROM execution_patterns({REQUESTS}, same => 'name')",
     "critical_path": f"SELECT sum(dur) FROM critical_path({REQUESTS})",
+    "compare": f"SELECT sum(change) FROM compare({TWO_NAMES}, {TWO_NAMES})",
     "method_histogram": f"SELECT sum(self_dur) FROM method_histogram({CALLS})",
     "class_histogram": f"SELECT sum(self_dur) FROM class_histogram({CALLS})",
     "split_by_state": f"SELECT sum(dur) FROM split_by_state({CALLS}) GROUP BY state_group",

@@ -11,7 +11,19 @@ pub fn short(name: &str) -> &str {
         at > 0 && !name[..at].ends_with(['.', ':']) && name.rfind(")::").is_none_or(|end| end < at)
     };
     let tail = name.match_indices('(').find(opens_tail);
-    tail.map_or(name, |(at, _)| name[..at].trim_end())
+    let name = tail.map_or(name, |(at, _)| name[..at].trim_end());
+    // GCC and LLVM mark their copies of a function, as in `f.isra.0.cold`.
+    let is_mark =
+        |part: &str| ["constprop", "isra", "part", "lto_priv", "llvm", "cold"].contains(&part);
+    let mut bare = name;
+    while let Some((stem, last)) = bare.rsplit_once('.') {
+        bare = match stem.rsplit_once('.') {
+            Some((stem, mark)) if is_mark(mark) && last.parse::<u64>().is_ok() => stem,
+            _ if last == "cold" && !stem.starts_with(char::is_uppercase) => stem,
+            _ => break,
+        };
+    }
+    bare
 }
 
 /// What stays of a name from one build or run to the next: it lacks a source position such as
@@ -109,8 +121,17 @@ pub fn is_system(frame: &str) -> bool {
     const PLACES: [&str; 4] = ["/lib/python", "<frozen ", "(node:", "/usr/lib/"];
     let bare = frame.trim_start_matches('<');
     PREFIXES.split(' ').any(|prefix| bare.starts_with(prefix))
+        || is_of_cpython(frame)
         || WHOLE.split(' ').any(|whole| whole == frame)
         || PLACES.iter().any(|place| frame.contains(place))
+}
+
+/// Such as `Py_Main` and `PyThread_acquire_lock`.
+fn is_of_cpython(frame: &str) -> bool {
+    let rest = frame.strip_prefix("Py").unwrap_or_default();
+    rest.starts_with(|c: char| c == '_' || c.is_uppercase())
+        && rest.contains('_')
+        && !rest.contains(['.', ':'])
 }
 
 #[cfg(test)]
@@ -149,6 +170,7 @@ mod tests {
                 false,
             ),
             ("new Order", "", "new Order", true),
+            ("wait.constprop.0.cold", "", "wait", false),
             ("(idle)", "", "(idle)", false),
             ("é.", "", "é.", false),
             ("", "", "", false),
@@ -163,6 +185,11 @@ mod tests {
         assert_eq!(lasting("put (/a/queue.py:122)"), "put");
         assert_eq!(lasting("B$$Lambda$82+0x7f97.9928.run"), "B$$Lambda.run");
         assert_eq!(lasting("load (cold)"), "load (cold)");
+    }
+
+    #[test]
+    fn the_interpreter_is_the_systems() {
+        assert!(is_system("PyThread_acquire_lock_timed") && !is_system("PyParser.parse_line"));
     }
 
     #[test]

@@ -54,7 +54,7 @@ Try next:
   tine report metronome -o metronome.html
   tine ingest your-trace.json
   tine sql      # a prompt
-  tine serve    # for psql, notebooks and BI tools"#;
+  tine serve    # the explorer, and a server for psql and notebooks"#;
 
 #[derive(clap::Args)]
 pub struct Demo {

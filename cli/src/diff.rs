@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use tine_engine::Engine;
 use tine_engine::diff::{Request, Subject};
 use tine_engine::output::{RowFormat, write_rows};
+use tine_engine::{Config, Engine};
 
 use crate::failure::{Failure, Result};
 use crate::report::{check_page_name, write_page};
@@ -78,13 +78,26 @@ impl Diff {
         }
     }
 
+    /// A folder may well have the name of a feed, which then wins.
+    async fn names_feeds(&self, global: &Global) -> bool {
+        let config = Config {
+            store: Some(global.store.clone()),
+            ..Config::default()
+        };
+        let Ok(store) = Engine::open(config) else {
+            return false;
+        };
+        store.feeds_like(&self.a).await.is_ok() && store.feeds_like(&self.b).await.is_ok()
+    }
+
     /// The store, or else just the traces that are named; and the feeds of each side.
     async fn open(&self, global: &Global) -> Result<(Arc<Engine>, [Vec<String>; 2])> {
         let output = self.output.as_deref().unwrap_or(Path::new(""));
         let paths = [&self.a, &self.b].map(PathBuf::from);
         let traces = |side: &String| sources::feed_or_trace(&mut side.clone(), output);
         let are_traces = [traces(&self.a)?, traces(&self.b)?].map(|found| !found.is_empty());
-        if !(0..2).all(|side| are_traces[side] || paths[side].is_dir()) {
+        let are_paths = (0..2).all(|side| are_traces[side] || paths[side].is_dir());
+        if !are_paths || (are_traces == [false; 2] && self.names_feeds(global).await) {
             if let Some(trace) = are_traces.iter().position(|&is_trace| is_trace) {
                 return Err(Failure::usage(
                     format!(

@@ -97,6 +97,8 @@ fn feeds_are_chosen_by_name_wildcard_or_label() {
         halves.ends_with("No change beyond the noise in 4 paths.\n"),
         "{halves}"
     );
+    tine.write("old-0/notes.txt", "A folder does not hide a feed.");
+    tine.write("new-0/notes.txt", "");
     let rows = tine.ok(&["diff", "old-0", "new-0", "--format", "csv", "--limit", "1"]);
     assert!(
         rows.lines()

@@ -15,9 +15,12 @@ sightings AS (
     AND feedlet IN (SELECT feedlet FROM threads WHERE is_unnamed)
 ),
 starts AS (
-  -- The commonest, since a stack that was cut short lacks its start.
-  SELECT feedlet, first_value(name ORDER BY depth, weight DESC, name) FILTER (WHERE name IS NOT NULL) AS name
-  FROM (SELECT feedlet, name, depth, sum(weight) AS weight FROM sightings GROUP BY feedlet, name, depth)
+  -- What most stacks start with, since one that was cut short lacks its start.
+  SELECT feedlet, first_value(name ORDER BY depth, weight DESC, name)
+                  FILTER (WHERE name IS NOT NULL AND (depth > 0 OR weight >= total / 2)) AS name
+  FROM (SELECT feedlet, name, depth, sum(weight) AS weight,
+               sum(sum(weight)) OVER (PARTITION BY feedlet, depth) AS total
+        FROM sightings GROUP BY feedlet, name, depth)
   GROUP BY feedlet
 )
 SELECT feed, threads.feedlet,
