@@ -115,7 +115,7 @@ fn feeds_are_chosen_by_name_wildcard_or_label() {
             .contains("has no stacks")
     );
     assert!(
-        tine.error(&["diff", "old-0", "after/new-0.json"])
+        tine.error(&["diff", "old-1", "after/new-0.json"])
             .contains("is a trace file")
     );
 }
