@@ -18,6 +18,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import measure
+import psycopg
 from measure import Failure, Rows
 from tine import Tine
 
@@ -135,7 +136,12 @@ def time_queries(query: Callable[[str], Rows], batches: int) -> dict[str, float]
     return seconds
 
 
-def follow(tine: Tine, seconds: int, rate: int, closes: bool, retained: str | None) -> None:
+def compare(live: dict[str, float], closed: dict[str, float]) -> None:
+    for name in QUERIES:
+        print(f"{name}: live {1000 * live[name]:.1f} ms, closed {1000 * closed[name]:.1f} ms")
+
+
+def follow(tine: Tine, seconds: int, rate: int, closes: bool) -> None:
     batches, events = seconds * 10**9 // BATCH_NS, rate * BATCH_NS // 10**9 // THREADS * THREADS
     templates = [template(seed, events) for seed in range(50)]
     with socket.create_server(("127.0.0.1", 0)) as listener, tine.serve() as (_, query):
@@ -143,14 +149,11 @@ def follow(tine: Tine, seconds: int, rate: int, closes: bool, retained: str | No
         sender = multiprocessing.Process(target=send, args=(listener, templates, batches, start))
         sender.start()
         source = f"tcp://127.0.0.1:{listener.getsockname()[1]}"
-        retention = ["--retain-size", retained] if retained else []
-        follower = subprocess.Popen(tine.command("ingest", "--follow", source, *retention))
+        follower = subprocess.Popen(tine.command("ingest", "--follow", source))
         try:
             delays, memory = poll(query, follower, batches, start)
             time.sleep(1)
-            kept = batches // 4 if retained else batches
-            since = (FIRST_BATCH + batches - kept) * BATCH_NS
-            if query(f"SELECT count(*) FROM intervals WHERE ts >= {since}") != [(kept * events,)]:
+            if query("SELECT count(*) FROM intervals") != [(batches * events,)]:
                 raise Failure("the feed does not have each event once")
             delays = [1000 * delay for delay in delays]
             late = len(delays) - bisect.bisect(sorted(delays), 500)
@@ -168,12 +171,32 @@ def follow(tine: Tine, seconds: int, rate: int, closes: bool, retained: str | No
                 follower.send_signal(signal.SIGINT)
                 follower.wait()
                 print(f"closing took {time.monotonic() - stopped:.1f} s")
-                for name, closed in time_queries(query, batches).items():
-                    print(f"{name}: live {1000 * live[name]:.0f} ms, closed {1000 * closed:.0f} ms")
+                compare(live, time_queries(query, batches))
         finally:
             follower.kill()
             sender.kill()
             follower.wait()
+
+
+def age(tine: Tine, commits: int) -> None:
+    """A slow feed's commits, one after another: 24,000 are an hour of following."""
+    rows, ticks = 150, 15
+    seconds = []
+    with tine.serve() as (url, query), psycopg.connect(url, autocommit=True) as sender:
+        for commit in range(commits):
+            start, started = (FIRST_BATCH + commit * ticks) * BATCH_NS, time.perf_counter()
+            sender.execute(
+                f"""INSERT INTO intervals (feed, thread, ts, dur, name)
+                SELECT 'slow', 'thread ' || i % {THREADS}, {start} + i * 1000000,
+                       (random() * 900000)::bigint, 'function_' || i % 37
+                FROM generate_series(0, {rows - 1}) AS t(i)""".encode()
+            )
+            seconds.append(time.perf_counter() - started)
+        commit_times = fifths([1e6 * it for it in seconds], statistics.median)
+        print("median commit by fifth of the run, µs:", commit_times)
+        live = time_queries(query, commits * ticks)
+        sender.execute("ALTER FEED slow CLOSE")
+        compare(live, time_queries(query, commits * ticks))
 
 
 def record(tine: Tine, repeats: int) -> None:
@@ -192,18 +215,20 @@ def record(tine: Tine, repeats: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("job", choices=["follow", "record"])
+    parser.add_argument("job", choices=["follow", "age", "record"])
     parser.add_argument("--binary", type=Path, default=Path("target/release/tine"))
     parser.add_argument("--seconds", type=int, default=600)
     parser.add_argument("--rate", type=int, default=1_000_000, help="events a second")
     parser.add_argument("--close", action="store_true", help="also query it live, then closed")
-    parser.add_argument("--retain-size", help="for a small disk; at least a quarter of the run")
+    parser.add_argument("--commits", type=int, default=24_000, help="to age a feed by")
     parser.add_argument("--repeats", type=int, default=15, help="pairs of runs, to record")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         tine = Tine(arguments.binary, Path(folder), "2GB")
         if arguments.job == "follow":
-            follow(tine, arguments.seconds, arguments.rate, arguments.close, arguments.retain_size)
+            follow(tine, arguments.seconds, arguments.rate, arguments.close)
+        elif arguments.job == "age":
+            age(tine, arguments.commits)
         else:
             record(tine, arguments.repeats)
 

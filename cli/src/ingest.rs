@@ -27,12 +27,8 @@ pub struct Ingest {
     /// The feed's name [default: the file's, less its extensions]
     #[arg(long, value_name = "NAME")]
     feed: Option<String>,
-    /// A label, for `feeds.labels`. May be repeated
-    #[arg(long = "label", value_name = "KEY=VALUE", value_parser = label)]
-    labels: Vec<(String, String)>,
-    /// Overwrite a feed of the same name
-    #[arg(long)]
-    replace: bool,
+    #[command(flatten)]
+    landing: LandingFlags,
     #[arg(long, help = format!("One of {} [default: recognised from the content]", Format::names()))]
     format: Option<Format>,
     /// Refuse a file that needs any repair
@@ -48,6 +44,31 @@ pub struct Ingest {
     live: LiveFlags,
     #[command(flatten)]
     table: TableFlags,
+}
+
+#[derive(clap::Args, Default)]
+pub struct LandingFlags {
+    /// A label, for `feeds.labels`. May be repeated
+    #[arg(long = "label", value_name = "KEY=VALUE", value_parser = label)]
+    labels: Vec<(String, String)>,
+    /// Overwrite a feed of the same name
+    #[arg(long)]
+    pub replace: bool,
+}
+
+impl LandingFlags {
+    /// For a live feed.
+    pub fn target(&self, name: String) -> Target {
+        Target {
+            name,
+            labels: self.labels.iter().cloned().collect(),
+            existing: match self.replace {
+                true => Existing::Replace,
+                false => Existing::Refuse,
+            },
+            ..Target::default()
+        }
+    }
 }
 
 #[derive(clap::Args, Default)]
@@ -88,7 +109,7 @@ fn delimiter(text: &str) -> Result<u8, &'static str> {
     }
 }
 
-pub fn label(text: &str) -> Result<(String, String), &'static str> {
+fn label(text: &str) -> Result<(String, String), &'static str> {
     let (key, value) = text
         .split_once('=')
         .filter(|(key, _)| !key.is_empty())
@@ -102,15 +123,7 @@ impl Ingest {
         if !self.live.is_live()? {
             return crate::interruptible(self.store_files(global)).await;
         }
-        let target = Target {
-            name: self.feed.clone().unwrap_or_default(),
-            labels: self.labels.iter().cloned().collect(),
-            existing: match self.replace {
-                true => Existing::Replace,
-                false => Existing::Refuse,
-            },
-            ..Target::default()
-        };
+        let target = self.landing.target(self.feed.clone().unwrap_or_default());
         (self.live.run(global, &self.sources, target, self.options())).await
     }
 
@@ -190,8 +203,8 @@ impl Ingest {
             landing: Landing {
                 feed: file.feed.clone(),
                 source: origin.display().to_string(),
-                labels: self.labels.iter().cloned().collect(),
-                replace: self.replace,
+                labels: self.landing.labels.iter().cloned().collect(),
+                replace: self.landing.replace,
             },
             options: self.options(),
         };

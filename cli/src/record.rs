@@ -4,8 +4,8 @@ use std::ffi::OsString;
 
 use crate::Global;
 use crate::failure::{Failure, Result};
+use crate::ingest::LandingFlags;
 use crate::ingest::follow::RetentionFlags;
-use crate::ingest::label;
 
 #[derive(clap::Args)]
 #[command(
@@ -23,12 +23,8 @@ pub struct Record {
     /// The feed's name [default: the program's, with a number if that is taken]
     #[arg(long, value_name = "NAME")]
     feed: Option<String>,
-    /// A label, for `feeds.labels`. May be repeated
-    #[arg(long = "label", value_name = "KEY=VALUE", value_parser = label)]
-    labels: Vec<(String, String)>,
-    /// Overwrite a feed of the same name
-    #[arg(long)]
-    replace: bool,
+    #[command(flatten)]
+    landing: LandingFlags,
     #[command(flatten)]
     retention: RetentionFlags,
 }
@@ -42,7 +38,7 @@ impl Record {
 
     #[cfg(target_os = "linux")]
     pub async fn run(self, global: &Global) -> Result<()> {
-        use tine_engine::live::{Existing, Stop, Target, produce};
+        use tine_engine::live::{Stop, Target, produce};
         use tine_engine::output::printable;
         use tine_engine::{Error, ErrorKind};
         use tine_record::Subject;
@@ -74,20 +70,15 @@ impl Record {
             }
         };
         let engine = global.engine(&[], false).await?;
+        let name = match self.feed {
+            Some(name) => name,
+            None if self.landing.replace => program,
+            None => engine.unused_feed_name(&program).await?,
+        };
         let target = Target {
-            name: match self.feed {
-                Some(name) => name,
-                None if self.replace => program,
-                None => engine.unused_feed_name(&program).await?,
-            },
             source,
-            labels: self.labels.into_iter().collect(),
             retention: self.retention.retention(),
-            existing: if self.replace {
-                Existing::Replace
-            } else {
-                Existing::Refuse
-            },
+            ..self.landing.target(name)
         };
         let (stop, started) = (Stop::default(), std::time::Instant::now());
         if self.pid.is_some() {
