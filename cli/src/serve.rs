@@ -22,9 +22,9 @@ pub struct Serve {
     /// Serve just these files, in place of the store
     #[arg(value_name = "TRACE")]
     traces: Vec<PathBuf>,
-    /// Where to listen for Postgres clients: HOST:PORT, or a port of 127.0.0.1
-    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:5433", value_parser = address)]
-    pg: SocketAddr,
+    /// Where to listen for Postgres clients: HOST:PORT, or a port of 127.0.0.1 [default: 127.0.0.1:5433; with TRACE, a free port if that is taken]
+    #[arg(long, value_name = "ADDR", value_parser = address)]
+    pg: Option<SocketAddr>,
     /// Where to serve the explorer and receive traces [default: 127.0.0.1:7433, or a free port]
     #[arg(long, value_name = "ADDR", value_parser = address)]
     http: Option<SocketAddr>,
@@ -42,7 +42,7 @@ pub struct Serve {
     max_connections: NonZeroUsize,
     #[command(flatten)]
     schedules: Schedules,
-    #[command(flatten)]
+    #[command(flatten, next_help_heading = "Workers")]
     workers: crate::worker::Workers,
 }
 
@@ -59,6 +59,15 @@ pub fn address(text: &str) -> Result<SocketAddr, String> {
         .ok_or_else(|| "write HOST:PORT, such as 127.0.0.1:5433".into())
 }
 
+/// Dashboards expect a store at one port. Files are often looked at several at a time.
+fn usual_address(may_move: bool) -> SocketAddr {
+    let usual = SocketAddr::from((Ipv4Addr::LOCALHOST, 5433));
+    match may_move && std::net::TcpListener::bind(usual).is_err() {
+        true => (usual.ip(), 0).into(),
+        false => usual,
+    }
+}
+
 impl Serve {
     pub async fn run(self, global: &Global) -> Result<()> {
         let engine = crate::interruptible(global.engine(&self.traces, true)).await?;
@@ -70,7 +79,10 @@ impl Serve {
                 .run(scheduler, &global.store, stop_signal()?(1))
                 .await;
         }
-        let (passwords, passfile) = passwords(self.pg.port())?;
+        let pg = self
+            .pg
+            .unwrap_or_else(|| usual_address(!self.traces.is_empty()));
+        let (passwords, passfile) = passwords(pg.port())?;
         let tls = match self.tls_cert.zip(self.tls_key) {
             Some((certificate, key)) => Tls::Files { certificate, key },
             None if self.no_tls => Tls::Never,
@@ -82,7 +94,7 @@ impl Serve {
             tls: tls.clone(),
         };
         let options = Options {
-            address: self.pg,
+            address: pg,
             passwords,
             tls,
             max_connections: self.max_connections.get(),

@@ -118,7 +118,11 @@ export function Figure({ panel, width }: Props) {
   const { title, kind, height } = panel.value;
   return (
     <>
-      <div class="figure" style={{ minHeight: `${height}px` }} aria-busy={frames.isBusy}>
+      <div
+        class="figure"
+        style={{ minHeight: kind === "threadmap" && isDrawn ? 0 : `${height}px` }}
+        aria-busy={frames.isBusy}
+      >
         <canvas
           ref={canvas}
           tabIndex={0}

@@ -7,7 +7,15 @@ import { reportFailure } from "../state/notices";
 import { open, type Wanted } from "../state/panels";
 import { duration, length, parseSpan } from "../time";
 import { openOverview } from "./overview";
-import { derived, namedStream, type Stream, streamOfRelation, streamsOfFeed, streamsOfFeedlet } from "./stream";
+import {
+  derived,
+  namedStream,
+  type Stream,
+  stacksOfKind,
+  streamOfRelation,
+  streamsOfFeed,
+  streamsOfFeedlet,
+} from "./stream";
 
 export interface TreeNode {
   id: string;
@@ -79,6 +87,8 @@ function feedNode(feed: Feed, isOpenAtFirst: boolean): TreeNode {
     const ofTable = (stream: Stream): TreeNode => {
       const table = stream.shape === "calls" ? "intervals" : stream.shape;
       const node = { ...leaf(stream, tail(stream)), note: count(feed.rows[table as "intervals"]) };
+      if (table === "stacks")
+        return { ...node, children: () => ["cpu", "wait"].map((kind) => leaf(stacksOfKind(feed, kind), kind)) };
       if (table !== "intervals" && table !== "samples" && table !== "events") return node;
       return {
         ...node,

@@ -53,14 +53,29 @@ export const defaultFigure = (stream: Stream): Wanted => figureOf([stream], FIGU
 
 const rowsOf = (feed: Feed, table: Table): string => `SELECT * FROM ${table} WHERE feed = ${text(feed.name)}`;
 
+/** Stacks of different kinds weigh different things, so a flame graph shows one. */
+const usualKind = (feed: Feed): string =>
+  `(\n  SELECT kind FROM stacks WHERE feed = ${text(feed.name)}\n  GROUP BY kind ORDER BY kind = 'cpu' DESC, count(*) DESC LIMIT 1)`;
+
+export function stacksOfKind(feed: Feed, kind: string): Stream {
+  return {
+    label: `${feed.name}: ${kind} stacks`,
+    shape: "stacks",
+    sql: `${rowsOf(feed, "stacks")} AND kind = ${text(kind)}`,
+    keys: KEYS,
+  };
+}
+
 /** One for each table in which the feed has rows. */
 export function streamsOfFeed(feed: Feed): Stream[] {
   const isSmall = (table: Table) => !feed.live && (feed.rows[table] ?? Infinity) < SMALL_ROWS;
   return BASE.filter(([table]) => feed.rows[table]).map(([table, shape, label]) => {
     const stream = { label: `${feed.name}: ${label}`, shape, sql: rowsOf(feed, table), keys: KEYS };
-    if (!isSmall(table)) return stream;
-    if (table === "states")
+    if (table === "stacks") return { ...stream, drawn: { flamegraph: `${stream.sql} AND kind = ${usualKind(feed)}` } };
+    if (table === "states" && (feed.rows.states ?? 0) < SMALL_ROWS) {
       return { ...stream, drawn: { threadmap: `SELECT * FROM thread_states(${text(feed.name)})` } };
+    }
+    if (!isSmall(table)) return stream;
     const together = (...tables: Table[]) =>
       tables
         .filter(isSmall)
