@@ -34,7 +34,7 @@ EVERYDAY = {
     "per millisecond": "SELECT ts - ts % 1000000, count(*) FROM intervals GROUP BY 1 ORDER BY 2 LIMIT 9",
     "like": "SELECT count(*) FROM intervals WHERE name LIKE '%que%'",
     "argument": "SELECT count(*) FROM intervals WHERE (args ->> 'user')::bigint > 40000",
-    "gaps": """SELECT max(gap) FROM (
+    "lag": """SELECT max(gap) FROM (
         SELECT ts - lag(ts) OVER (PARTITION BY feedlet ORDER BY ts) AS gap FROM intervals)""",
     "rank": """SELECT sum(dur) FROM (SELECT dur,
         row_number() OVER (PARTITION BY name ORDER BY dur DESC) AS n FROM intervals) WHERE n <= 3""",

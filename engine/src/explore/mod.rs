@@ -21,7 +21,7 @@ use self::stored::BaseStream;
 use crate::figure::{column_named, draw};
 use crate::planning::query_statement;
 use crate::sql::parse_query;
-use crate::{Figure, Result, Session};
+use crate::{Engine, Figure, Result, Session};
 
 /// One picture of a figure that someone is looking at.
 pub struct Frame {
@@ -30,6 +30,13 @@ pub struct Frame {
     /// The time to show. Without it, all of the rows'.
     pub window: Option<(i64, i64)>,
     pub view: View,
+}
+
+impl Engine {
+    /// The most bytes to use, of which the explorer keeps a share.
+    pub fn memory(&self) -> usize {
+        self.memory
+    }
 }
 
 impl Session {

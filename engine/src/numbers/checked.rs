@@ -21,6 +21,14 @@ use datafusion::physical_expr_common::datum::apply;
 use super::rewrite_expressions;
 use crate::vectorised::{integers, vectorise};
 
+pub(super) const OPERATORS: [Operator; 5] = [
+    Operator::Plus,
+    Operator::Minus,
+    Operator::Multiply,
+    Operator::Divide,
+    Operator::Modulo,
+];
+
 pub(crate) fn check_plan_arithmetic(plan: LogicalPlan) -> Result<LogicalPlan> {
     let checked = plan.transform_up_with_subqueries(|node| match node {
         // A scan prunes by its filters before it checks them; our filters check their own.
@@ -67,10 +75,13 @@ impl OptimizerRule for CheckConstantArithmetic {
 
 fn check_operator(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
     let can_wrap = match &expr {
-        Expr::BinaryExpr(binary) => matches!(
-            binary.op,
-            Operator::Plus | Operator::Minus | Operator::Multiply
-        ),
+        Expr::BinaryExpr(binary) => match (binary.op, &*binary.right) {
+            // These cannot wrap, but have a quicker way.
+            (Operator::Divide | Operator::Modulo, divisor) => {
+                matches!(divisor, Expr::Literal(ScalarValue::Int64(Some(1..)), _))
+            }
+            (op, _) => OPERATORS.contains(&op),
+        },
         other => matches!(other, Expr::Negative(_)),
     };
     let integer = can_wrap
@@ -108,6 +119,8 @@ impl ScalarUDFImpl for Checked {
         match self.op {
             Operator::Plus => "checked_add",
             Operator::Minus => "checked_subtract",
+            Operator::Divide => "checked_divide",
+            Operator::Modulo => "checked_remainder",
             _ => "checked_multiply",
         }
     }
@@ -134,6 +147,8 @@ impl ScalarUDFImpl for Checked {
         let quick = match self.op {
             Operator::Plus => integers::add(left, right),
             Operator::Minus => integers::subtract(left, right),
+            Operator::Divide => integers::divide(left, right, |_, quotient, _| quotient),
+            Operator::Modulo => integers::divide(left, right, |value, _, whole| value - whole),
             _ => None,
         };
         if let Some(result) = quick {
@@ -143,6 +158,8 @@ impl ScalarUDFImpl for Checked {
             match self.op {
                 Operator::Plus => numeric::add(left, right),
                 Operator::Minus => numeric::sub(left, right),
+                Operator::Divide => numeric::div(left, right),
+                Operator::Modulo => numeric::rem(left, right),
                 _ => numeric::mul(left, right),
             }
         })

@@ -15,7 +15,7 @@ use datafusion::common::{DFSchema, Result};
 use datafusion::execution::FunctionRegistry;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
-use datafusion::logical_expr::{Expr, LogicalPlan, Operator, ScalarUDF};
+use datafusion::logical_expr::{Expr, LogicalPlan, ScalarUDF};
 
 pub(crate) use checked::{CheckConstantArithmetic, check_arithmetic, check_plan_arithmetic};
 pub(crate) use exact_sum::sum_states;
@@ -35,7 +35,7 @@ pub(crate) fn register_functions(registry: &mut dyn FunctionRegistry) -> Result<
 
 /// The functions that plans call, but SQL cannot.
 pub(crate) fn unlisted_functions() -> impl Iterator<Item = Arc<ScalarUDF>> {
-    let checked = [Operator::Plus, Operator::Minus, Operator::Multiply].map(checked::checked);
+    let checked = checked::OPERATORS.map(checked::checked);
     (checked.map(Arc::new).into_iter()).chain([durations::round_to_even()])
 }
 

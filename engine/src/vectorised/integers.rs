@@ -22,6 +22,45 @@ pub(crate) fn subtract(left: &ColumnarValue, right: &ColumnarValue) -> Option<Ar
     })
 }
 
+/// By a positive constant. `result` is given a value, its quotient, and that times the divisor.
+///
+/// Times come in order, so most stretches of them have one quotient, and need one division.
+pub(crate) fn divide(
+    left: &ColumnarValue,
+    right: &ColumnarValue,
+    result: impl Fn(i64, i64, i64) -> i64,
+) -> Option<ArrayRef> {
+    let (Operand::Column(values), Operand::Constant(divisor @ 1..)) =
+        (Operand::of(left)?, Operand::of(right)?)
+    else {
+        return None;
+    };
+    let mut results = Vec::with_capacity(values.len());
+    for stretch in values.chunks(32) {
+        let (quotient, whole) = (stretch[0] / divisor, stretch[0] / divisor * divisor);
+        // Negative unless the value is from `whole` up to the next multiple.
+        let outside = |value: i64| {
+            value
+                | value.wrapping_sub(whole)
+                | (divisor - 1).wrapping_sub(value.wrapping_sub(whole))
+        };
+        if stretch
+            .iter()
+            .fold(0, |signs, &value| signs | outside(value))
+            >= 0
+        {
+            results.extend(stretch.iter().map(|&value| result(value, quotient, whole)));
+        } else {
+            results.extend(
+                stretch
+                    .iter()
+                    .map(|&value| result(value, value / divisor, value / divisor * divisor)),
+            );
+        }
+    }
+    Some(Arc::new(Int64Array::from(results)))
+}
+
 pub(super) fn least(left: &ColumnarValue, right: &ColumnarValue) -> Option<ArrayRef> {
     combine(left, right, |a, b| (a.min(b), 0))
 }
@@ -88,6 +127,18 @@ mod tests {
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn quotients_and_remainders_are_those_of_each_row(
+            start in prop_oneof![-40..40_i64, Just(i64::MAX - 300), Just(i64::MIN)], steps in vec(0..3_i64, 1..100),
+            divisor in prop_oneof![1..80_i64, Just(i64::MAX)],
+        ) {
+            let values: Vec<_> = steps.iter().scan(start, |value, step| { *value += step; Some(*value) }).collect();
+            let operands = (ColumnarValue::Array(Arc::new(Int64Array::from(values.clone()))), ColumnarValue::Scalar(divisor.into()));
+            let found = |result: fn(i64, i64, i64) -> i64| divide(&operands.0, &operands.1, result).unwrap().as_primitive::<Int64Type>().values().to_vec();
+            prop_assert_eq!(found(|_, quotient, _| quotient), values.iter().map(|value| value / divisor).collect::<Vec<_>>());
+            prop_assert_eq!(found(|value, _, whole| value - whole), values.iter().map(|value| value % divisor).collect::<Vec<_>>());
+        }
 
         #[test]
         fn results_are_exact_or_declined(rows in vec((number(), number()), 1..20), constant in 0..3_usize) {

@@ -6,14 +6,15 @@ use axum::Json;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tine_engine::explore::Frame;
-use tine_engine::{Access, Error, ErrorKind, Figure};
+use tine_engine::{Access, Engine, Error, ErrorKind, Figure};
 use tine_figures::view::{Exact, Steady, View};
 use tine_figures::{Format, Scene};
 
 use super::{Result, Shared};
 
-/// Over all open pages. One that is forgotten has no tooltips until it is drawn again.
-const MOST_PANELS: usize = 32;
+/// About how many times as much memory a scene takes as what is sent of it.
+const SCENE_FACTOR: u64 = 12;
+const LEAST_KEPT_BYTES: usize = 32 << 20;
 
 #[derive(Clone)]
 struct Panel {
@@ -21,13 +22,29 @@ struct Panel {
     shows: [String; 3],
     steady: Arc<Steady>,
     scene: Arc<Scene>,
+    sent_bytes: usize,
 }
 
-pub(super) struct Panels(quick_cache::sync::Cache<String, Panel>);
+#[derive(Clone)]
+struct Bytes;
 
-impl Default for Panels {
-    fn default() -> Self {
-        Self(quick_cache::sync::Cache::new(MOST_PANELS))
+impl quick_cache::Weighter<String, Panel> for Bytes {
+    fn weight(&self, _: &String, panel: &Panel) -> u64 {
+        SCENE_FACTOR * (panel.sent_bytes as u64 + 4096)
+    }
+}
+
+/// Of all open pages. One that is forgotten has no tooltips until it is drawn again.
+pub(super) struct Panels(quick_cache::sync::Cache<String, Panel, Bytes>);
+
+impl Panels {
+    pub fn new(engine: &Engine) -> Self {
+        let bytes = (engine.memory() / 32).clamp(LEAST_KEPT_BYTES, 16 * LEAST_KEPT_BYTES);
+        Self(quick_cache::sync::Cache::with_weighter(
+            16,
+            bytes as u64,
+            Bytes,
+        ))
     }
 }
 
@@ -77,6 +94,7 @@ impl Asked {
             shows,
             steady,
             scene: Arc::new(scene.await?),
+            sent_bytes: 0,
         })
     }
 }
@@ -85,7 +103,13 @@ pub(super) async fn draw(explorer: Shared, Json(asked): Json<Asked>) -> Result<V
     let (name, is_dark) = (asked.panel.clone(), asked.dark);
     let panel = asked.draw(&explorer, true).await?;
     let bytes = panel.scene.for_screen(is_dark);
-    explorer.panels.0.insert(name, panel);
+    explorer.panels.0.insert(
+        name,
+        Panel {
+            sent_bytes: bytes.len(),
+            ..panel
+        },
+    );
     Ok(bytes)
 }
 

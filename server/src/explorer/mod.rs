@@ -47,10 +47,10 @@ impl Explorer {
 pub(crate) fn routes(engine: Arc<Engine>, token: &str) -> Router {
     let explorer = Explorer {
         kept: KeptResults::new(&engine),
+        panels: Panels::new(&engine),
         engine,
         token: token.to_owned(),
         lanes: Lanes::default(),
-        panels: Panels::default(),
     };
     Router::new()
         .route("/", get(page::index))
