@@ -21,6 +21,14 @@ fn live_rows(part: usize) -> String {
 /// Each with what `EXPLAIN` must show, from the top, in the lines from the workers' part down.
 const QUERIES: &[(&str, &str)] = &[
     (
+        "split by",
+        "SELECT name, median(ts), array_agg(id ORDER BY feed, id) FILTER (WHERE id < 2), first_value(ts ORDER BY feed, id) FROM runs GROUP BY 1 ORDER BY 1",
+    ),
+    (
+        "split by",
+        "SELECT ARRAY[ts, dur], named_struct('n', name), time, ts::numeric / 3 FROM pauses",
+    ),
+    (
         "split by|Leaders",
         "SELECT name, feed, id FROM (SELECT *, row_number() OVER (PARTITION BY name ORDER BY dur DESC, feed, id) AS n FROM runs) WHERE n <= 3 ORDER BY name, n",
     ),

@@ -23,7 +23,7 @@ use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint};
 use url::{Host, Url};
 
 use super::codec::Codec;
-use super::task::{Ending, TaskExec};
+use super::task::{Ending, as_task};
 use super::worker::REFUSAL;
 use super::{PASSWORD_HEADER, Plan, VERSION_HEADER, ZONE_HEADER, credential, version};
 use crate::{Engine, Error, ErrorKind, Result};
@@ -314,11 +314,7 @@ impl Cluster {
             .with_distributed_metrics_collection(false)?
             .with_distributed_worker_connection_buffer_budget_bytes(self.buffer_bytes)?
             .with_distributed_passthrough_headers(HeaderMap::from_iter(headers))?;
-        let task = Arc::new(TaskExec {
-            input: Arc::clone(task),
-            running: std::sync::Weak::new(),
-        });
-        let boundary = NetworkCoalesceExec::try_new(task, 1, 1)?;
+        let boundary = NetworkCoalesceExec::try_new(as_task(task)?, 1, 1)?;
         let mut stage = boundary.input_stage().clone();
         if let Stage::Local(stage) = &mut stage {
             (stage.query_id, stage.num) = (uuid::Uuid::new_v4(), 1);

@@ -24,7 +24,7 @@ use tine_udfs::{PackedFilter, TimeFilterExec};
 
 use super::Plan;
 use super::divide::any_node;
-use super::task::{Ending, TaskExec};
+use super::task::{Ending, TaskExec, as_task};
 use crate::scan::{
     LeadersExec, OptionalSideExec, PackedLeaders, PackedScan, TraceAggregateExec, TraceScanExec,
 };
@@ -132,15 +132,8 @@ impl Codec {
             })
         })?;
         // A task adds a few levels, and decoding refuses a plan that is too deep.
-        let running = std::sync::Weak::new;
-        let wrap = |input, _| {
-            Arc::new(TaskExec {
-                input,
-                running: running(),
-            }) as _
-        };
-        let bytes =
-            physical_plan_to_bytes_with_extension_codec((0..3).fold(hollow.data, wrap), self)?;
+        let task = (0..4).try_fold(hollow.data, |plan, _| as_task(&plan))?;
+        let bytes = physical_plan_to_bytes_with_extension_codec(Arc::clone(&task), self)?;
         let context = self.state.task_ctx();
         let back = physical_plan_from_bytes_with_extension_codec(&bytes, &context, self)?;
         let types = |plan: &Plan| {
@@ -151,7 +144,7 @@ impl Codec {
                     .map(|it| it.data_type().clone()),
             )
         };
-        Ok(types(&back) == types(plan))
+        Ok(types(&back) == types(&task))
     }
 
     fn unpack_scan(&self, location: &str, scan: PackedScan, carriers: &[Plan]) -> Result<Plan> {

@@ -7,6 +7,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
+use arrow::compute::cast;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{Result, Statistics};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
@@ -158,13 +159,20 @@ impl Run {
 
     async fn pass_on(&self, held: &mut Vec<RecordBatch>) {
         for batch in held.drain(..) {
-            let (_, columns, rows) = batch.into_parts();
             // If no one listens, this task is about to be aborted.
-            let _ = (self
-                .output
-                .send(batch_of(self.plan.schema(), columns, rows)))
-            .await;
+            let _ = self.output.send(self.as_planned(&batch)).await;
         }
+    }
+
+    fn as_planned(&self, batch: &RecordBatch) -> Result<RecordBatch> {
+        let schema = self.plan.schema();
+        let typed = batch.columns().iter().zip(schema.fields());
+        let columns = typed.map(|(column, field)| cast(column, field.data_type()));
+        batch_of(
+            Arc::clone(&schema),
+            columns.try_collect()?,
+            batch.num_rows(),
+        )
     }
 }
 

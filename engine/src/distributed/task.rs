@@ -6,10 +6,13 @@
 use std::fmt;
 use std::sync::Arc;
 
+use arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{DataFusionError, Result};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::PhysicalExprRef;
+use datafusion::physical_expr::expressions::{Column, cast};
+use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
 use futures::{FutureExt, StreamExt};
@@ -57,6 +60,38 @@ fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
     let cause = causes.last().unwrap_or(error);
     let status = cause.downcast_ref::<tonic::Status>();
     status.map_or_else(|| cause.to_string(), |status| status.message().to_owned())
+}
+
+/// The transport labels a large list as an ordinary one, whose offsets the receiver then misreads.
+fn narrowed(data_type: &DataType) -> DataType {
+    let field = |it: &FieldRef| Arc::new(Field::clone(it).with_data_type(narrowed(it.data_type())));
+    match data_type {
+        DataType::List(item) | DataType::LargeList(item) => DataType::List(field(item)),
+        DataType::Struct(fields) => DataType::Struct(fields.iter().map(field).collect()),
+        other => other.clone(),
+    }
+}
+
+/// The plan as a task, with its columns in types that can travel.
+pub(super) fn as_task(plan: &Plan) -> Result<Plan> {
+    let (schema, mut input) = (plan.schema(), Arc::clone(plan));
+    let fields = schema.fields().iter();
+    if fields
+        .clone()
+        .any(|it| narrowed(it.data_type()) != *it.data_type())
+    {
+        let columns = fields.enumerate().map(|(index, field)| {
+            let column = Arc::new(Column::new(field.name(), index));
+            let narrow = cast(column, &schema, narrowed(field.data_type()))?;
+            Ok((narrow, field.name().clone()))
+        });
+        input = Arc::new(ProjectionExec::try_new(
+            columns.collect::<Result<Vec<_>>>()?,
+            input,
+        )?);
+    }
+    let running = std::sync::Weak::new();
+    Ok(Arc::new(TaskExec { input, running }))
 }
 
 #[derive(Debug)]
