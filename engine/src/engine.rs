@@ -222,7 +222,11 @@ impl QueryPlanner for Planner {
         session: &dyn PlanningSession,
     ) -> datafusion::common::Result<Arc<dyn ExecutionPlan>> {
         let extensions = vec![tine_udfs::extension_planner(), Arc::new(FigurePlanner) as _];
-        let checked = numbers::check_plan_arithmetic(plan.clone())?;
+        let plan = match session.as_any().downcast_ref() {
+            Some(state) => crate::scan::narrow_to_chosen_feeds(plan.clone(), state).await?,
+            None => plan.clone(),
+        };
+        let checked = numbers::check_plan_arithmetic(plan)?;
         DefaultPhysicalPlanner::with_extension_planners(extensions)
             .create_physical_plan(&checked, session)
             .await

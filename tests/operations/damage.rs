@@ -131,3 +131,32 @@ fn a_mistyped_store_or_feed_does_not_pass_the_check() {
     assert!(Tine::new().error(&["check"]).contains("there is no store"));
     assert!(with_runs(&[10]).error(&["check", "run"]).contains("run0"));
 }
+
+#[test]
+fn runs_chosen_by_label_need_no_other_feeds_files() {
+    let tine = with_runs(&[10]);
+    let other = under(&tine, "manifests").remove(0);
+    tine.ok(&[
+        "ingest",
+        "runs/run0.json",
+        "--feed",
+        "new",
+        "--label",
+        "branch=fix",
+    ]);
+    fs::remove_file(other).unwrap();
+    let chosen = "labels ->> 'branch' = 'fix'";
+    for rows in [
+        format!("intervals JOIN feeds USING (feed) WHERE {chosen}"),
+        format!("intervals WHERE feed IN (SELECT feed FROM feeds WHERE {chosen})"),
+        "intervals JOIN (SELECT feed FROM feeds ORDER BY ingested DESC LIMIT 1) f USING (feed)"
+            .into(),
+    ] {
+        let sql = format!("SELECT count(args) FROM {rows}");
+        assert_eq!(tine.rows(&sql), ["10"]);
+        assert!(
+            tine.ok(&["sql", &format!("EXPLAIN {sql}")])
+                .contains("blocks=1 of 1")
+        );
+    }
+}

@@ -2,6 +2,7 @@
 
 mod aggregate;
 mod arguments;
+mod chosen_feeds;
 mod code_totals;
 mod exec;
 mod group_codes;
@@ -17,6 +18,7 @@ mod travel;
 mod windows;
 
 pub(crate) use aggregate::{AggregateOnCodes, TraceAggregateExec};
+pub(crate) use chosen_feeds::narrow_to_chosen_feeds;
 pub(crate) use exec::TraceScanExec;
 pub(crate) use leaders::{LeadersExec, PackedLeaders};
 pub(crate) use outer_join::{ForgetOptionalConstants, OptionalSideExec};
