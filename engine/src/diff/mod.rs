@@ -14,6 +14,9 @@ use crate::score::Script;
 use crate::sql::{Value, Variables};
 use crate::{Access, Engine, Error, ErrorKind, Outcome, Result, RowStream, Session, feeds};
 
+/// The paths that are kept, by rank. Their text is most of the memory of a large comparison.
+const MOST_PATHS: u64 = 100_000;
+
 /// What to compare in the feeds.
 #[derive(Clone, Debug)]
 pub enum Subject {
@@ -97,7 +100,8 @@ impl Engine {
         let sql = format!(
             "CREATE TEMP TABLE differences AS SELECT * FROM compare(\n  \
              (SELECT * FROM {rows} feed IN (:a)),\n  (SELECT * FROM {rows} feed IN (:b)),\n  \
-             confidence => :confidence, tolerance => :tolerance)"
+             confidence => :confidence, tolerance => :tolerance)\n\
+             WHERE rank <= {MOST_PATHS} OR parting IS NOT NULL"
         );
         diff.statement = diff.execute(&sql).await?.1;
         Ok(diff)

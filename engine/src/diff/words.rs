@@ -4,7 +4,7 @@ use std::io::Write;
 
 use itertools::Itertools;
 
-use super::Diff;
+use super::{Diff, MOST_PATHS};
 use crate::Result;
 use crate::output::{RowFormat, printable, write_rows};
 
@@ -65,7 +65,11 @@ impl Diff {
         let counts = counts
             .map(|(count, what)| format!("{count} {what}"))
             .join(", ");
-        let paths = format!("{paths} path{}", if paths == "1" { "" } else { "s" });
+        let paths = match paths.parse() {
+            Ok(1) => "1 path".to_owned(),
+            Ok(MOST_PATHS..) => format!("the first {MOST_PATHS} paths"),
+            _ => format!("{paths} paths"),
+        };
         lines.push(match &*counts {
             "" if unknown != "0" => format!("Of {paths}, none surely changed."),
             "" if general.is_empty() => format!("No change beyond the noise in {paths}."),
