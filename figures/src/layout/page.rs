@@ -72,7 +72,9 @@ impl Page {
             y: MARGIN,
             items: Vec::new(),
             height: options.height.unwrap_or(default_height),
-            is_height_given: options.height.is_some(),
+            // In the explorer, a thread map gives up the room that its threads do not need.
+            is_height_given: options.height.is_some()
+                && !(kind == Kind::Threadmap && options.view.is_some()),
             title: options.title.clone().unwrap_or_else(|| kind.to_string()),
             notes: text::wrap(&notes.join(" "), SMALL, room, 6),
             selection: (options.view.as_ref()).map_or_else(Vec::new, |view| view.selection.clone()),
