@@ -286,9 +286,10 @@ fn deep_recursion_is_cut_with_a_note() {
     let rows: Vec<_> = (0..100_000)
         .map(|n| ("t", n, 2 * (100_000 - n), "f"))
         .collect();
-    for kind in ["execution", "timeline"] {
+    assert_labels(&draw(&rows, "execution", ""), &["100,000 × f, recursively"]);
+    for (kind, options) in [("execution", "fold=false"), ("timeline", "")] {
         assert_labels(
-            &draw(&rows, kind, ""),
+            &draw(&rows, kind, options),
             &["Not drawn: 99,936 calls more than 64 deep."],
         );
     }
