@@ -138,7 +138,7 @@ def time_perfetto(browser: Browser, trace: Path, folder: Path) -> float:
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server, new_page(browser) as page:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         page.goto(f"http://127.0.0.1:{server.server_port}/")
-        page.get_by_text("Open trace file").first.wait_for()
+        page.get_by_text("Open trace file").first.wait_for(state="attached")
         start = time.perf_counter()
         page.evaluate(OPEN_IN_PERFETTO)
         page.locator(".pf-track").first.wait_for()

@@ -1,6 +1,6 @@
 // One figure on the page: its canvas, its tooltip and its scroll bar.
 
-import { type ReadonlySignal, useComputed, useSignalEffect } from "@preact/signals";
+import { effect, type ReadonlySignal, useComputed, useSignalEffect } from "@preact/signals";
 import { useEffect, useMemo, useRef } from "preact/hooks";
 import { ownExtents, windowOf } from "../state/clock";
 import { stampOf } from "../state/feeds";
@@ -81,6 +81,12 @@ function ThreadScroller({ panel, frames }: { panel: Panel; frames: Frames }) {
   );
 }
 
+/** Unlike `useSignalEffect`, it does not wait for the next frame, which would delay each picture. */
+function useImmediateEffect(run: () => undefined | (() => void)): void {
+  const first = useRef(run);
+  useEffect(() => effect(first.current), []);
+}
+
 interface Props {
   panel: ReadonlySignal<Panel>;
   /** Zero while the panel is out of sight. */
@@ -92,7 +98,7 @@ export function Figure({ panel, width }: Props) {
   const frames = useMemo(() => new Frames(), []);
   const gestures = useMemo(() => new Gestures(panel, frames.picture), [panel, frames]);
   useEffect(() => () => frames.stop(), [frames]);
-  useSignalEffect(() => {
+  useImmediateEffect(() => {
     if (width.value === 0) return;
     const request = requestOf(panel.value, width.value);
     frames.want({ request, scale: scaleOf(panel.value, width.value), stamp: stampOf(request.sql) });
@@ -105,7 +111,7 @@ export function Figure({ panel, width }: Props) {
       change(own.id, { scrollTo: undefined, firstThread: picture.scene.scroll?.first ?? 0 });
     }
   });
-  useSignalEffect(() => {
+  useImmediateEffect(() => {
     const [picture, overlay] = [frames.picture.value, overlayOf(panel.value, gestures)];
     const frame = requestAnimationFrame(() => {
       if (!canvas.current || !picture) return;
