@@ -123,6 +123,11 @@ def time_explorer(browser: Browser, tine: Tine) -> dict[str, float]:
 
 
 class QuietFiles(SimpleHTTPRequestHandler):
+    def end_headers(self) -> None:
+        # The viewer would look for a native engine on another port.
+        self.send_header("Content-Security-Policy", "connect-src 'self' blob: data:")
+        super().end_headers()
+
     def log_message(self, *_: object) -> None:
         pass
 
