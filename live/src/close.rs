@@ -70,7 +70,7 @@ impl Writer {
             let built = build_feed(&carry, all, &register, &options, &files);
             (files, built)
         };
-        let (files, built) = tokio::task::spawn_blocking(build).await?;
+        let (files, built) = crate::on_own_thread(build).await?;
         if built.is_err() {
             files.abandon().await;
         }

@@ -30,3 +30,19 @@ fn now() -> i64 {
     let since = std::time::UNIX_EPOCH.elapsed().unwrap_or_default();
     since.as_nanos() as i64
 }
+
+/// As `spawn_blocking`, on a thread that ends with the work. A thread of the pool would keep some
+/// of a build's memory while it idles, and in time every one of them would.
+fn on_own_thread<T: Send + 'static>(
+    work: impl FnOnce() -> T + Send + 'static,
+) -> tokio::task::JoinHandle<T> {
+    let runtime = tokio::runtime::Handle::current();
+    tokio::task::spawn_blocking(move || {
+        let own = std::thread::spawn(move || {
+            let _entered = runtime.enter();
+            work()
+        });
+        own.join()
+            .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
+}

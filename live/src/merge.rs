@@ -164,7 +164,7 @@ pub(crate) async fn rebuild(
         let built = build_segment(&carry, parcels, &register, &options, &files);
         (files, built)
     };
-    let (files, built) = tokio::task::spawn_blocking(build).await?;
+    let (files, built) = crate::on_own_thread(build).await?;
     if built.is_err() {
         files.abandon().await;
     }
@@ -181,7 +181,7 @@ pub(crate) async fn journal_only(store: Arc<Store>, segment: &Segment) -> Result
         let copied = parcels(&store, &[manifest], Some(&files)).try_for_each(|it| it.map(drop));
         copied.map(|()| files)
     };
-    let files = tokio::task::spawn_blocking(copy).await??;
+    let files = crate::on_own_thread(copy).await??;
     let bare = files.finish(Default::default(), notes).await?;
     Ok(in_place_of(std::slice::from_ref(segment), bare))
 }

@@ -372,7 +372,7 @@ impl Writer {
             });
             (tail, files, built)
         };
-        let (mut tail, files, built) = tokio::task::spawn_blocking(build).await?;
+        let (mut tail, files, built) = crate::on_own_thread(build).await?;
         if built.is_err() {
             files.abandon().await;
         }
