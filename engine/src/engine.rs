@@ -42,6 +42,9 @@ const LEAST_MEMORY: usize = 64_000_000;
 pub fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
     tokio::runtime::Builder::new_multi_thread()
         .enable_all()
+        // Blocking threads take turns, so a trickle of work would keep alive all that a burst
+        // has started, each with some megabytes.
+        .thread_keep_alive(std::time::Duration::from_millis(100))
         .thread_stack_size(STACK_BYTES)
         .build()
 }
