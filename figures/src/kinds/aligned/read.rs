@@ -15,7 +15,7 @@ use crate::layout::text::{self, natural_order};
 use crate::layout::units;
 use crate::{Error, Kind, Options, Rows};
 
-/// Aligning that many takes about 600 MB.
+/// Aligning two million takes about 320 MB.
 const MOST_VALUES: usize = 2_500_000;
 const MOST_INTERVALS: usize = 2000;
 
