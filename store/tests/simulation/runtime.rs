@@ -2,9 +2,12 @@
 //!
 //! A blocking thread waits until no task can run, and the tasks then wait until it has ended.
 
+use std::future::poll_fn;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::task::AtomicWaker;
 use parking_lot::{Condvar, Mutex};
 
 use crate::world::World;
@@ -36,6 +39,13 @@ pub fn block_on(world: &Arc<World>, work: impl Future<Output = ()>) {
     let baton = Arc::new(Baton::default());
     let [spawned, started, stopped, parked] = [(); 4].map(|()| Arc::clone(&baton));
     let own = Arc::clone(world);
+    let main_task = Arc::new(AtomicWaker::new());
+    let waking = Arc::clone(&main_task);
+    let mut work = pin!(work);
+    let work = poll_fn(|context| {
+        main_task.register(context.waker());
+        work.as_mut().poll(context)
+    });
     let runtime = tokio::runtime::Builder::new_current_thread()
         .thread_keep_alive(Duration::ZERO)
         // The only hook that runs before `spawn_blocking` returns.
@@ -52,7 +62,11 @@ pub fn block_on(world: &Arc<World>, work: impl Future<Output = ()>) {
         })
         .on_thread_park(move || {
             parked.hand_over(&own);
-            own.wake_next();
+            // The sleeper may be in a stream that nobody polls just now, and then wakes no task.
+            // The runtime must come round again all the same, or time would stop.
+            if own.wake_next() {
+                waking.wake();
+            }
         })
         .build()
         .unwrap();

@@ -103,15 +103,16 @@ impl World {
         self.is_frozen.store(is_frozen, Relaxed);
     }
 
-    pub fn wake_next(&self) {
+    /// Returns whether anything was asleep.
+    pub fn wake_next(&self) -> bool {
         loop {
             let Some(((time, _), wake)) = self.state.lock().sleepers.pop_first() else {
-                return;
+                return false;
             };
             if !wake.is_canceled() {
                 self.state.lock().now = time;
                 let _ = wake.send(());
-                return;
+                return true;
             }
         }
     }

@@ -291,10 +291,11 @@ fn mistakes_are_explained() {
 fn the_manual_has_an_example_of_every_filter() {
     let page = concat!(
         include_str!("../../../docs/filters.md"),
-        include_str!("../../../docs/threads.md")
+        include_str!("../../../docs/threads.md"),
+        include_str!("../../../docs/compare.md")
     );
     let built_in = tine_udfs::catalog().iter().filter(|f| f.name != "delayed");
-    for heading in built_in.map(|filter| format!("### {}\n", filter.name)) {
+    for heading in built_in.map(|filter| format!("## {}\n", filter.name)) {
         let (_, rest) = page.split_once(&heading).expect(&heading);
         let entry = rest.split("\n##").next().unwrap();
         assert!(entry.contains("```\n```text\n"), "{heading} has no example");
