@@ -33,7 +33,7 @@ use crate::window_memory::CountWindowMemory;
 use crate::{Access, Error, ErrorKind, Result, Session};
 
 /// Planning recurses over expressions. With the limits on statements, this is ample.
-const STACK_BYTES: usize = 256 << 20;
+pub const STACK_BYTES: usize = 256 << 20;
 
 const LEAST_MEMORY: usize = 64_000_000;
 

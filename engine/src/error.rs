@@ -116,7 +116,12 @@ impl Error {
         }
     }
 
-    /// `there is no {what} "{name}"`, with the nearest of `known` as the remedy.
+    pub(crate) fn too_complex(message: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::TooComplex, message)
+            .with_help("keep a part with CREATE TEMP TABLE … AS")
+    }
+
+    /// `{what} "{name}" does not exist`, with the nearest of `known` as the remedy.
     pub fn unknown<'a>(
         kind: ErrorKind,
         what: &str,
@@ -215,6 +220,12 @@ impl From<tine_figures::Error> for Error {
             tine_figures::Error::Source(source) => foreign(source.as_ref()),
             _ => Self::new(ErrorKind::InvalidQuery, error),
         }
+    }
+}
+
+impl From<tine_udfs::TooLarge> for Error {
+    fn from(_: tine_udfs::TooLarge) -> Self {
+        Self::too_complex("the statement is too large once its functions are expanded")
     }
 }
 

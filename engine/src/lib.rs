@@ -55,7 +55,7 @@ mod window_memory;
 mod writes;
 
 pub use datafusion::execution::SendableRecordBatchStream as RowStream;
-pub use engine::{Config, Engine, runtime};
+pub use engine::{Config, Engine, STACK_BYTES, runtime};
 pub use error::{Error, ErrorKind, Result};
 pub use export::Moment;
 pub use figure::Figure;

@@ -2,18 +2,18 @@
 //! each attribute. It stands for a `SELECT` from `events` that casts each key of `args`.
 
 use std::collections::VecDeque;
-use std::ops::ControlFlow;
+
 use std::sync::Arc;
 
 use arrow::array::AsArray;
-use datafusion::sql::sqlparser::ast::{
-    self, FunctionArg, FunctionArgExpr, Query, TableFactor, VisitMut, VisitorMut,
-};
+use datafusion::sql::sqlparser::ast::{self, FunctionArg, FunctionArgExpr, Query, TableFactor};
 use futures::TryStreamExt;
 use serde_json::Value;
 use tine_schema::Table;
 
 use crate::planning::{Planning, query_statement};
+use crate::postgres::quote_literal;
+use crate::sql::template::{Step, derived, walk};
 use crate::sql::{constant_text, parse_query, table_call};
 use crate::{Error, ErrorKind, Result, feeds};
 
@@ -22,21 +22,17 @@ const EVENTS_TO_INFER_FROM: usize = 10_000;
 
 const MOST_ATTRIBUTES: usize = 1000;
 
-struct Calls<F>(F);
-
-impl<F: FnMut(&mut TableFactor, Vec<FunctionArg>)> VisitorMut for Calls<F> {
-    type Break = std::convert::Infallible;
-
-    fn post_visit_table_factor(&mut self, table: &mut TableFactor) -> ControlFlow<Self::Break> {
-        if let Some(args) = table_call(table, "typed_events").cloned() {
-            self.0(table, args);
+fn for_calls(
+    statement: &mut ast::Statement,
+    mut visit: impl FnMut(&mut TableFactor, Vec<FunctionArg>),
+) {
+    walk(statement, |step| {
+        if let Step::LeaveTable(table) = step
+            && let Some(args) = table_call(table, "typed_events").cloned()
+        {
+            visit(table, args);
         }
-        ControlFlow::Continue(())
-    }
-}
-
-fn quoted(text: &str, quote: &str) -> String {
-    format!("{quote}{}{quote}", text.replace(quote, &quote.repeat(2)))
+    });
 }
 
 /// Attributes by name, in order of appearance, each with a type that holds all its values.
@@ -63,8 +59,7 @@ impl Attributes {
 impl Planning {
     pub async fn expand_typed_events(&self, statement: &mut ast::Statement) -> Result<()> {
         let mut calls = Vec::new();
-        let ControlFlow::Continue(()) =
-            statement.visit(&mut Calls(|_: &mut _, args| calls.push(args)));
+        for_calls(statement, |_, args| calls.push(args));
         if calls.is_empty() {
             return Ok(());
         }
@@ -72,19 +67,13 @@ impl Planning {
         for args in calls {
             queries.push_back(self.typed_events(&args).await?);
         }
-        let ControlFlow::Continue(()) =
-            statement.visit(&mut Calls(|table: &mut TableFactor, _| {
-                if let (TableFactor::Table { alias, .. }, Some(subquery)) =
-                    (&mut *table, queries.pop_front())
-                {
-                    *table = TableFactor::Derived {
-                        lateral: false,
-                        subquery,
-                        alias: alias.take(),
-                        sample: None,
-                    };
-                }
-            }));
+        for_calls(statement, |table, _| {
+            if let (TableFactor::Table { alias, .. }, Some(subquery)) =
+                (&mut *table, queries.pop_front())
+            {
+                *table = derived(subquery, alias.take());
+            }
+        });
         Ok(())
     }
 
@@ -110,9 +99,12 @@ impl Planning {
             })?;
         let (name, feed) = (&texts[0], texts.get(1));
         let of_feed = feed
-            .map(|feed| format!(" AND feed = {}", quoted(feed, "'")))
+            .map(|feed| format!(" AND feed = {}", quote_literal(feed)))
             .unwrap_or_default();
-        let rows = format!("public.events WHERE name = {}{of_feed}", quoted(name, "'"));
+        let rows = format!(
+            "public.events WHERE name = {}{of_feed}",
+            quote_literal(name)
+        );
 
         let attributes = self.attributes(name, feed, &rows).await?;
         let mut columns = ["feed", "feedlet", "thread", "ts", "time", "seq", "name"]
@@ -127,9 +119,8 @@ impl Planning {
                 column.push('_');
             }
             list += &format!(
-                ", (args ->> {})::{sql_type} AS {}",
-                quoted(&key, "'"),
-                quoted(&column, "\"")
+                ", (args ->> {})::{sql_type} AS \"{column}\"",
+                quote_literal(&key)
             );
             columns.push(column);
         }

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use socket2::{SockRef, TcpKeepalive};
-use tine_engine::{Engine, Error};
+use tine_engine::{Engine, Error, STACK_BYTES};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::{Builder, Handle};
 use tokio::sync::watch;
@@ -20,7 +20,7 @@ use tokio_util::task::TaskTracker;
 use crate::connection::Connection;
 use crate::error::{self, code};
 use crate::lanes::{Lanes, ShutDownOnDrop};
-use crate::login::{self, Verifiers};
+use crate::login::{self, Client, Verifiers};
 use crate::tls::Encryption;
 use crate::{OWNER, Passwords, Tls};
 
@@ -29,8 +29,6 @@ const LOGIN_TIME: Duration = Duration::from_secs(20);
 const MOST_LOGGING_IN: usize = 512;
 /// How long running statements may go on after a shutdown is asked for.
 const GRACE: Duration = Duration::from_secs(5);
-/// A connection's thread plans statements, so it needs the stack of the engine's runtime.
-const STACK_BYTES: usize = 256 << 20;
 
 pub struct Options {
     pub address: SocketAddr,
@@ -229,9 +227,14 @@ async fn welcome(socket: TcpStream, shared: Arc<Shared>) -> error::Result<()> {
         .with_time(Duration::from_secs(30))
         .with_interval(Duration::from_secs(5));
     SockRef::from(&socket).set_tcp_keepalive(&probes)?;
-    let Some(client) = login::admit(socket, &shared).await? else {
-        return Ok(());
-    };
+    if let Some(client) = login::admit(socket, &shared).await? {
+        serve_on_own_thread(client, &shared)?;
+    }
+    Ok(())
+}
+
+/// Not `async`, which would have the whole protocol compiled in the crate that runs the server.
+fn serve_on_own_thread(client: Client, shared: &Shared) -> std::io::Result<()> {
     let (sockets, alive) = (Handle::current(), shared.threads.token());
     std::thread::Builder::new()
         .name("connection".into())

@@ -32,7 +32,9 @@ pub use catalog::{FilterDoc, FilterKind, catalog};
 pub use exec::{KeyShare, PackedFilter, TimeFilterExec};
 pub use origin::{Aligned, aligned, computed_by};
 pub use plugin::{SeriesFilter, register};
-pub use sql::{named_feeds, prepare_call, prepare_statement, select_all, wrap_in_subquery};
+pub use sql::{
+    Budget, RELATION_NODES, TooLarge, named_feeds, prepare_call, prepare_statement, tree,
+};
 pub use tine_calls::{ENOUGH_RUNS, names::matches as wildcard_match};
 
 extensions_options! {

@@ -36,7 +36,7 @@ pub(crate) fn expand_query(table: &mut TableFactor) -> crate::Result<()> {
     if let Some(FunctionArg::Unnamed(FunctionArgExpr::Expr(query))) =
         table_call(table, "figure").and_then(|args| args.get_mut(1))
     {
-        tine_udfs::wrap_in_subquery(query);
+        tine_udfs::tree::wrap_in_subquery(query);
         if let Some(sql) = constant_text(query) {
             let unplaced = |error| Error {
                 position: None,

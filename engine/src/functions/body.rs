@@ -4,20 +4,19 @@
 //! The body's `WITH` names are made unique, and its other tables are named with their schema.
 
 use std::collections::{HashMap, HashSet};
-use std::convert::Infallible;
-use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    self, BinaryOperator, CastKind, DataType, Expr, FunctionArg, FunctionArguments, Ident,
-    LimitClause, Offset, OffsetRows, Query, Select, SelectItem, SetExpr, TableAlias,
-    TableAliasColumnDef, TableFactor, Value, VisitMut, VisitorMut, visit_expressions,
-    visit_expressions_mut,
+    self, BinaryOperator, DataType, Expr, FunctionArg, FunctionArguments, Ident, LimitClause,
+    Offset, OffsetRows, Query, SelectItem, SetExpr, TableAlias, TableFactor, Value,
 };
 use datafusion::sql::sqlparser::tokenizer::Span;
+use tine_udfs::Budget;
 
-use super::expand::proceed;
 use crate::catalog::SCHEMA;
-use crate::sql::template::{for_own_expressions, literal_text, parameter_index, select_all};
+use crate::sql::template::{
+    Step, alias, alias_column, cast, derived, for_own_expressions, literal_text, parameter_index,
+    select_all, try_walk, walk,
+};
 use crate::sql::{Function, identifier};
 use crate::{Error, ErrorKind, Result};
 
@@ -33,18 +32,8 @@ pub(super) fn quoted(name: &str) -> Ident {
     Ident::with_quote('"', name)
 }
 
-pub(super) fn cast(value: Expr, data_type: &DataType) -> Expr {
-    Expr::Cast {
-        kind: CastKind::Cast,
-        expr: Box::new(value),
-        data_type: data_type.clone(),
-        array: false,
-        format: None,
-    }
-}
-
-pub(super) fn derived(mut subquery: Box<Query>, alias: TableAlias) -> TableFactor {
-    // DataFusion drops a subquery's ORDER BY unless a limit follows, and a caller expects it.
+/// DataFusion drops a subquery's `ORDER BY` unless a limit follows, and a caller expects it.
+pub(super) fn keeping_order(mut subquery: Box<Query>, alias: TableAlias) -> TableFactor {
     if subquery.order_by.is_some() && subquery.limit_clause.is_none() && subquery.fetch.is_none() {
         subquery.limit_clause = Some(LimitClause::LimitOffset {
             limit: None,
@@ -55,26 +44,13 @@ pub(super) fn derived(mut subquery: Box<Query>, alias: TableAlias) -> TableFacto
             limit_by: Vec::new(),
         });
     }
-    TableFactor::Derived {
-        lateral: false,
-        subquery,
-        alias: Some(alias),
-        sample: None,
-    }
-}
-
-pub(super) fn alias(name: Ident, columns: Vec<TableAliasColumnDef>) -> TableAlias {
-    TableAlias {
-        explicit: true,
-        name,
-        columns,
-        at: None,
-    }
+    derived(subquery, Some(alias))
 }
 
 /// An error would otherwise point at the body's line and column in the caller's text.
 pub(super) fn forget_places(body: &mut Query) {
-    let ControlFlow::<Infallible>::Continue(()) = visit_expressions_mut(body, |expr| {
+    walk(body, |step| {
+        let Step::LeaveExpr(expr) = step else { return };
         let names = match expr {
             Expr::Identifier(name) => std::slice::from_mut(name),
             Expr::CompoundIdentifier(parts) => parts,
@@ -85,7 +61,6 @@ pub(super) fn forget_places(body: &mut Query) {
             _ => &mut [],
         };
         names.iter_mut().for_each(|name| name.span = Span::empty());
-        ControlFlow::Continue(())
     });
 }
 
@@ -99,14 +74,15 @@ pub(super) fn mark_parameters(function: &Function, body: &mut Query) -> Result<(
         explicit: HashSet::new(),
     };
     let mut explicit = HashSet::new();
-    let ControlFlow::<Infallible>::Continue(()) = visit_expressions(body, |expr| {
-        if !matches!(expr, Expr::Identifier(_)) {
+    walk(body, |step| {
+        if let Step::EnterExpr(expr) = step
+            && !matches!(expr, Expr::Identifier(_))
+        {
             explicit.extend(marker.parameter(expr));
         }
-        ControlFlow::Continue(())
     });
     marker.explicit = explicit;
-    body.visit(&mut marker).break_value().map_or(Ok(()), Err)
+    try_walk(body, |step| marker.mark(step))
 }
 
 struct Marker<'a> {
@@ -132,10 +108,56 @@ impl<'a> Marker<'a> {
             .as_ref()
             .map(|_| parameter.name.as_str())
     }
-}
 
-fn placeholder(name: &str) -> Expr {
-    Expr::value(Value::Placeholder(format!("{HIDDEN}{name}")))
+    fn mark(&self, step: Step) -> Result<()> {
+        match step {
+            Step::EnterSelect(select) => {
+                for item in &mut select.projection {
+                    if let SelectItem::UnnamedExpr(expr) = item
+                        && let Some(name) = self.parameter(expr)
+                    {
+                        let (expr, alias) = (expr.clone(), quoted(name));
+                        *item = SelectItem::ExprWithAlias { expr, alias };
+                    }
+                }
+            }
+            Step::EnterTable(TableFactor::Table {
+                args: Some(call), ..
+            }) => spare_keys(&mut call.args),
+            Step::EnterExpr(Expr::Function(ast::Function {
+                args: FunctionArguments::List(list),
+                ..
+            })) => spare_keys(&mut list.args),
+            Step::EnterExpr(Expr::BinaryOp {
+                left,
+                op: BinaryOperator::Eq,
+                right,
+            }) => {
+                if let Some(name) = self.parameter(left)
+                    && self.parameter(right) == Some(name)
+                {
+                    let message = format!("{name} = {name} compares the argument with itself");
+                    let help = format!(
+                        "write {name} = {}.{name}, or rename the argument",
+                        self.function.name
+                    );
+                    return Err(Error::new(ErrorKind::AmbiguousColumn, message).with_help(help));
+                }
+            }
+            Step::LeaveExpr(expr) => {
+                if let Some(name) = self.parameter(expr) {
+                    *expr = Expr::value(Value::Placeholder(format!("{HIDDEN}{name}")));
+                } else if let Expr::Identifier(name) = expr {
+                    name.value = name.value.trim_start_matches(HIDDEN).to_owned();
+                } else if let (Some(index), Expr::Value(_)) = (parameter_index(expr), &expr) {
+                    let message = format!("${} is not one of its values", index + 1);
+                    return Err(Error::new(ErrorKind::InvalidQuery, message));
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
 }
 
 /// Hides the columns that `by` lists, which are no values.
@@ -153,94 +175,37 @@ fn spare_keys(arguments: &mut [FunctionArg]) {
     }
 }
 
-impl VisitorMut for Marker<'_> {
-    type Break = Error;
-
-    fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Error> {
-        for item in &mut select.projection {
-            if let SelectItem::UnnamedExpr(expr) = item
-                && let Some(name) = self.parameter(expr)
-            {
-                let (expr, alias) = (expr.clone(), quoted(name));
-                *item = SelectItem::ExprWithAlias { expr, alias };
-            }
-        }
-        ControlFlow::Continue(())
-    }
-
-    fn pre_visit_table_factor(&mut self, table: &mut TableFactor) -> ControlFlow<Error> {
-        if let TableFactor::Table {
-            args: Some(call), ..
-        } = table
-        {
-            spare_keys(&mut call.args);
-        }
-        ControlFlow::Continue(())
-    }
-
-    fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
-        match expr {
-            Expr::Function(ast::Function {
-                args: FunctionArguments::List(list),
-                ..
-            }) => spare_keys(&mut list.args),
-            Expr::BinaryOp {
-                left,
-                op: BinaryOperator::Eq,
-                right,
-            } => {
-                if let Some(name) = self.parameter(left).filter(|_| left == right) {
-                    let message = format!("{name} = {name} compares the argument with itself");
-                    let help = format!(
-                        "write {name} = {}.{name}, or rename the argument",
-                        self.function.name
-                    );
-                    return ControlFlow::Break(
-                        Error::new(ErrorKind::AmbiguousColumn, message).with_help(help),
-                    );
-                }
-            }
-            _ => {}
-        }
-        ControlFlow::Continue(())
-    }
-
-    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
-        if let Some(name) = self.parameter(expr) {
-            *expr = placeholder(name);
-        } else if let Expr::Identifier(name) = expr {
-            name.value = name.value.trim_start_matches(HIDDEN).to_owned();
-        } else if let (Some(index), Expr::Value(_)) = (parameter_index(expr), &expr) {
-            let message = format!("${} is not one of its values", index + 1);
-            return ControlFlow::Break(Error::new(ErrorKind::InvalidQuery, message));
-        }
-        ControlFlow::Continue(())
-    }
-}
-
-/// Fills the placeholders and the table parameters. `call` is unique within the statement, and
-/// `spend` is told of each copy before it is made.
+/// Fills the placeholders and the table parameters. `call` is unique within the statement.
 pub(super) fn bind(
     function: &Function,
     body: &mut Query,
-    arguments: &HashMap<&str, Argument>,
+    arguments: HashMap<&str, Argument>,
     call: usize,
-    spend: &mut dyn FnMut(&Argument) -> Result<()>,
+    budget: &mut Budget,
 ) -> Result<()> {
     let mut binder = Binder {
         arguments,
         suffix: format!("{HIDDEN}{} {call}", function.name),
         scopes: Vec::new(),
-        spend,
+        budget,
     };
-    body.visit(&mut binder).break_value().map_or(Ok(()), Err)
+    try_walk(body, |step| {
+        match step {
+            Step::EnterQuery(query) => binder.open_scope(query),
+            Step::LeaveQuery(_) => binder.close_scope(),
+            Step::LeaveTable(table) => binder.bind_table(table)?,
+            Step::LeaveExpr(expr) => binder.bind_value(expr)?,
+            _ => {}
+        }
+        Ok(())
+    })
 }
 
 struct Binder<'a> {
-    arguments: &'a HashMap<&'a str, Argument>,
+    arguments: HashMap<&'a str, Argument>,
     suffix: String,
     scopes: Vec<Scope>,
-    spend: &'a mut dyn FnMut(&Argument) -> Result<()>,
+    budget: &'a mut Budget,
 }
 
 /// The `WITH` names of an open query. Each is seen only after its own definition, unless recursive.
@@ -278,14 +243,12 @@ impl Binder<'_> {
             .scopes
             .iter()
             .rposition(|scope| scope.names[..scope.visible].contains(&bare));
-        let visible = given
-            .take()
-            .unwrap_or_else(|| alias(quoted(&bare), Vec::new()));
-        match (scope, self.arguments.get(&*bare)) {
+        let visible = given.take().unwrap_or_else(|| alias(quoted(&bare)));
+        match (scope, self.arguments.get_mut(&*bare)) {
             (Some(depth), _) => *name = self.unique(&bare, depth).into(),
-            (None, Some(argument @ Argument::Table(query))) => {
-                (self.spend)(argument)?;
-                *table = derived(query.clone(), visible);
+            (None, Some(Argument::Table(query))) => {
+                self.budget.spend(query)?;
+                *table = keeping_order(query.clone(), visible);
                 return Ok(());
             }
             _ => {
@@ -302,12 +265,8 @@ impl Binder<'_> {
         *given = Some(visible);
         Ok(())
     }
-}
 
-impl VisitorMut for Binder<'_> {
-    type Break = Error;
-
-    fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Error> {
+    fn open_scope(&mut self, query: &mut Query) {
         let mut names = Vec::new();
         for named in query.with.iter_mut().flat_map(|with| &mut with.cte_tables) {
             let name = identifier(&named.alias.name);
@@ -317,30 +276,24 @@ impl VisitorMut for Binder<'_> {
         let is_recursive = query.with.as_ref().is_some_and(|with| with.recursive);
         let visible = if is_recursive { names.len() } else { 0 };
         self.scopes.push(Scope { names, visible });
-        ControlFlow::Continue(())
     }
 
     /// A query's definitions are visited first, so each inner query that ends reveals a name.
-    fn post_visit_query(&mut self, _: &mut Query) -> ControlFlow<Error> {
+    fn close_scope(&mut self) {
         self.scopes.pop();
         if let Some(outer) = self.scopes.last_mut() {
             outer.visible = outer.names.len().min(outer.visible + 1);
         }
-        ControlFlow::Continue(())
     }
 
-    fn post_visit_table_factor(&mut self, table: &mut TableFactor) -> ControlFlow<Error> {
-        proceed(self.bind_table(table))
-    }
-
-    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
+    fn bind_value(&mut self, expr: &mut Expr) -> Result<()> {
         if let Expr::Value(value) = expr
             && let Value::Placeholder(name) = &value.value
-            && let Some(argument @ Argument::Value(value)) = name
+            && let Some(Argument::Value(value)) = name
                 .strip_prefix(HIDDEN)
-                .and_then(|name| self.arguments.get(name))
+                .and_then(|name| self.arguments.get_mut(name))
         {
-            proceed((self.spend)(argument))?;
+            self.budget.spend(&mut **value)?;
             *expr = Expr::clone(value);
         }
         // Text stays a bare literal, which is all that options such as `kind` and `title` take.
@@ -353,7 +306,7 @@ impl VisitorMut for Binder<'_> {
         {
             *expr = Expr::clone(text);
         }
-        ControlFlow::Continue(())
+        Ok(())
     }
 }
 
@@ -364,14 +317,10 @@ pub(super) fn with_declared_columns(function: &Function, body: Box<Query>) -> Bo
     }
     let mut query = select_all(quoted(&function.name).into(), None);
     if let SetExpr::Select(select) = &mut *query.body {
-        let names = function
-            .columns
-            .iter()
-            .map(|(name, _)| TableAliasColumnDef {
-                name: quoted(name),
-                data_type: None,
-            });
-        select.from[0].relation = derived(body, alias(quoted(&function.name), names.collect()));
+        let mut named = alias(quoted(&function.name));
+        let names = function.columns.iter().map(|(name, _)| quoted(name));
+        named.columns.extend(names.map(alias_column));
+        select.from[0].relation = keeping_order(body, named);
         let columns = function
             .columns
             .iter()

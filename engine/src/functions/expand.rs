@@ -2,29 +2,22 @@
 //! the parameters. The optimizer then sees one query, so a call skips blocks as plain SQL does.
 
 use std::collections::{BTreeSet, HashMap};
-use std::ops::ControlFlow;
+
 use std::sync::Arc;
 
 use datafusion::sql::sqlparser::ast::{
-    self, Expr, FunctionArg, FunctionArgExpr, Query, TableFactor, Visit, VisitMut, Visitor,
-    VisitorMut,
+    self, Expr, FunctionArg, FunctionArgExpr, Query, TableFactor,
 };
-use tine_udfs::wrap_in_subquery;
+use tine_udfs::Budget;
+use tine_udfs::tree::wrap_in_subquery;
 
 use super::body::{self, Argument, quoted};
 use crate::catalog::Catalog;
-use crate::sql::template::{for_own_expressions, literal_text};
+use crate::sql::template::{self, Step, Tree, for_own_expressions, literal_text, try_walk};
 use crate::sql::{Function, bare_name, identifier, parse_query};
 use crate::{Error, ErrorKind, Result, figure};
 
 const MOST_NESTED: usize = 32;
-
-/// Each use of an argument is a copy, so a short statement could otherwise grow without bound.
-const MOST_NODES: usize = 200_000;
-const MOST_DEPTH: usize = 2500;
-
-/// A relation costs the planner about as much as this many expressions.
-const RELATION_NODES: usize = 100;
 
 #[derive(Default)]
 pub(crate) struct Called {
@@ -40,7 +33,7 @@ pub(crate) fn expand_calls(catalog: &Catalog, statement: &mut ast::Statement) ->
         within: Vec::new(),
         called: Called::default(),
         calls: 0,
-        nodes: 0,
+        budget: Budget::default(),
     };
     expander.expand(statement)?;
     Ok(expander.called)
@@ -52,24 +45,17 @@ struct Expander<'a> {
     within: Vec<Arc<Function>>,
     called: Called,
     calls: usize,
-    nodes: usize,
+    budget: Budget,
 }
 
 impl Expander<'_> {
     /// First makes a subquery of every table argument, so that all names of tables stand in a `FROM`.
-    fn expand(&mut self, statement: &mut ast::Statement) -> Result<()> {
-        struct Calls<'a, 'b>(&'a mut Expander<'b>);
-        impl VisitorMut for Calls<'_, '_> {
-            type Break = Error;
-            fn pre_visit_table_factor(&mut self, table: &mut TableFactor) -> ControlFlow<Error> {
-                proceed(self.0.wrap_tables(table))
-            }
-            fn post_visit_table_factor(&mut self, table: &mut TableFactor) -> ControlFlow<Error> {
-                proceed(self.0.replace_call(table))
-            }
-        }
-        let found = VisitMut::visit(statement, &mut Calls(self));
-        found.break_value().map_or(Ok(()), Err)
+    fn expand(&mut self, tree: &mut dyn Tree) -> Result<()> {
+        try_walk(tree, |step| match step {
+            Step::EnterTable(table) => self.wrap_tables(table),
+            Step::LeaveTable(table) => self.replace_call(table),
+            _ => Ok(()),
+        })
     }
 
     /// A pack's functions call one another, whatever else has their names.
@@ -113,9 +99,8 @@ impl Expander<'_> {
         if self.within.iter().any(|outer| outer.sql == function.sql) {
             return Err(function.blame(Error::new(ErrorKind::InvalidQuery, "it calls itself")));
         } else if self.within.len() >= MOST_NESTED {
-            return Err(too_complex(format!(
-                "functions nest more than {MOST_NESTED} deep"
-            )));
+            let message = format!("functions nest more than {MOST_NESTED} deep");
+            return Err(Error::too_complex(message));
         }
         self.called.functions.insert(function.name.clone());
         let mut arguments = HashMap::new();
@@ -143,7 +128,7 @@ impl Expander<'_> {
                     if name == "feed" && self.catalog.packs.holds(&function) {
                         self.called.feeds.extend(literal_text(&value));
                     }
-                    Argument::Value(Box::new(body::cast(value, data_type)))
+                    Argument::Value(Box::new(template::cast(value, data_type)))
                 }
             };
             arguments.insert(name.as_str(), argument);
@@ -152,14 +137,8 @@ impl Expander<'_> {
         let mut query = parse_query(&function.body).map_err(|error| function.blame(error))?;
         body::forget_places(&mut query);
         body::mark_parameters(&function, &mut query).map_err(|error| function.blame(error))?;
-        let mut query = self.expand_within(&function, query)?;
-        self.calls += 1;
-        let mut spend = |tree: &Argument| match tree {
-            Argument::Table(query) => spend(&mut self.nodes, query),
-            Argument::Value(value) => spend(&mut self.nodes, value),
-        };
-        body::bind(&function, &mut query, &arguments, self.calls, &mut spend)?;
-        self::spend(&mut self.nodes, &query)?;
+        self.instantiate(&function, &mut query, arguments)?;
+        self.budget.spend(&mut query)?;
         if let TableFactor::Table {
             alias,
             with_ordinality: false,
@@ -169,8 +148,8 @@ impl Expander<'_> {
         {
             let alias = alias
                 .take()
-                .unwrap_or_else(|| body::alias(quoted(&function.name), Vec::new()));
-            *table = body::derived(body::with_declared_columns(&function, query), alias);
+                .unwrap_or_else(|| template::alias(quoted(&function.name)));
+            *table = body::keeping_order(body::with_declared_columns(&function, query), alias);
             return Ok(());
         }
         Err(misuse(
@@ -179,15 +158,18 @@ impl Expander<'_> {
         ))
     }
 
-    fn expand_within(&mut self, function: &Arc<Function>, query: Box<Query>) -> Result<Box<Query>> {
-        let mut statement = ast::Statement::Query(query);
+    /// Expands the calls in a query of the function's own, and puts the arguments in.
+    fn instantiate(
+        &mut self,
+        function: &Arc<Function>,
+        query: &mut Query,
+        arguments: HashMap<&str, Argument>,
+    ) -> Result<()> {
         self.within.push(Arc::clone(function));
-        let expanded = self.expand(&mut statement);
+        self.expand(query)?;
         self.within.pop();
-        match statement {
-            ast::Statement::Query(query) => expanded.map(|()| query),
-            _ => unreachable!("expanding keeps the kind of statement"),
-        }
+        self.calls += 1;
+        body::bind(function, query, arguments, self.calls, &mut self.budget)
     }
 
     /// A default belongs to the function, so the caller's `WITH` names do not reach it.
@@ -201,20 +183,11 @@ impl Expander<'_> {
         if is_table {
             wrap_in_subquery(&mut value);
         }
-        let Expr::Subquery(mut query) = value else {
-            return Ok(value);
-        };
-        body::forget_places(&mut query);
-        let mut query = self.expand_within(function, query)?;
-        self.calls += 1;
-        body::bind(
-            function,
-            &mut query,
-            &HashMap::new(),
-            self.calls,
-            &mut |_| Ok(()),
-        )?;
-        Ok(Expr::Subquery(query))
+        if let Expr::Subquery(query) = &mut value {
+            body::forget_places(query);
+            self.instantiate(function, query, HashMap::new())?;
+        }
+        Ok(value)
     }
 }
 
@@ -236,18 +209,10 @@ fn refuse_columns(function: &Function, value: &mut Expr) -> Result<()> {
     })
 }
 
-pub(super) fn proceed(result: Result<()>) -> ControlFlow<Error> {
-    result.map_or_else(ControlFlow::Break, ControlFlow::Continue)
-}
-
 fn misuse(function: &Function, what: String) -> Error {
     let name = &function.name;
     Error::new(ErrorKind::InvalidQuery, format!("{name} {what}"))
         .with_help(format!("call it as {name}({})", function.arguments()))
-}
-
-fn too_complex(message: String) -> Error {
-    Error::new(ErrorKind::TooComplex, message).with_help("keep a part with CREATE TEMP TABLE … AS")
 }
 
 /// What the call gives for each parameter, by position or by name.
@@ -292,48 +257,4 @@ fn given<'a>(function: &Function, call: &'a mut TableFactor) -> Result<Vec<Optio
         }
     }
     Ok(values)
-}
-
-/// Counts a tree against what one statement may expand to.
-fn spend(nodes: &mut usize, tree: &impl Visit) -> Result<()> {
-    struct Count<'a> {
-        nodes: &'a mut usize,
-        depth: usize,
-    }
-    impl Count<'_> {
-        fn enter(&mut self, nodes: usize, depth: usize) -> ControlFlow<()> {
-            (*self.nodes, self.depth) = (*self.nodes + nodes, self.depth + depth);
-            match *self.nodes > MOST_NODES || self.depth > MOST_DEPTH {
-                true => ControlFlow::Break(()),
-                false => ControlFlow::Continue(()),
-            }
-        }
-    }
-    const QUERY_DEPTH: usize = 10;
-    impl Visitor for Count<'_> {
-        type Break = ();
-        fn pre_visit_expr(&mut self, _: &Expr) -> ControlFlow<()> {
-            self.enter(1, 1)
-        }
-        fn post_visit_expr(&mut self, _: &Expr) -> ControlFlow<()> {
-            self.depth -= 1;
-            ControlFlow::Continue(())
-        }
-        fn pre_visit_query(&mut self, _: &Query) -> ControlFlow<()> {
-            self.enter(0, QUERY_DEPTH)
-        }
-        fn post_visit_query(&mut self, _: &Query) -> ControlFlow<()> {
-            self.depth -= QUERY_DEPTH;
-            ControlFlow::Continue(())
-        }
-        fn pre_visit_table_factor(&mut self, _: &TableFactor) -> ControlFlow<()> {
-            self.enter(RELATION_NODES, 0)
-        }
-    }
-    match tree.visit(&mut Count { nodes, depth: 0 }) {
-        ControlFlow::Continue(()) => Ok(()),
-        ControlFlow::Break(()) => Err(too_complex(
-            "the statement is too large once its functions are expanded".into(),
-        )),
-    }
 }

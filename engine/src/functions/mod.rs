@@ -9,7 +9,7 @@ use std::sync::Arc;
 use arrow::datatypes::DataType;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::{self, LogicalPlan};
-use datafusion::sql::sqlparser::ast::{Expr, Query, Value};
+use datafusion::sql::sqlparser::ast::{Expr, FunctionArg, Query, Value};
 use itertools::Itertools;
 use tine_store::{Change, Snapshot};
 
@@ -105,6 +105,7 @@ impl Function {
                     .unwrap_or(Expr::value(Value::Null)),
                 None => Expr::Subquery(select(Expr::value(Value::Null))),
             });
+        let arguments = arguments.map(|value| FunctionArg::Unnamed(value.into()));
         select_all(body::quoted(&self.name).into(), Some(arguments.collect()))
     }
 }

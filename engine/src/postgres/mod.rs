@@ -8,6 +8,7 @@ use datafusion::common::Result;
 use datafusion::execution::FunctionRegistry;
 
 pub use row_function::{Arguments, row_function};
+pub(crate) use text::quote_literal;
 pub use text::{name_parts, quote_identifier, reserved_words};
 pub(crate) use time::{SessionZone, strftime_pattern};
 

@@ -75,7 +75,7 @@ pub fn quote_identifier(name: &str) -> String {
     }
 }
 
-fn quote_literal(text: &str) -> String {
+pub(crate) fn quote_literal(text: &str) -> String {
     format!("'{}'", text.replace('\'', "''"))
 }
 

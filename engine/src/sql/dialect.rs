@@ -1,16 +1,15 @@
 //! Rewrites a parse tree where DataFusion would refuse it or give it another meaning than
 //! PostgreSQL does. The text is never printed and parsed again, which would change strings.
 
-use std::ops::ControlFlow;
-
 use datafusion::sql::sqlparser::ast::{
-    self, BinaryOperator, CastKind, DataType, Expr, FunctionArg, Ident, ObjectName, OrderBy, Query,
-    SetExpr, SetOperator, SetQuantifier, TableFactor, UnaryOperator, Value, VisitMut, VisitorMut,
+    self, BinaryOperator, DataType, Expr, FunctionArg, Ident, ObjectName, OrderBy, Query, SetExpr,
+    SetOperator, SetQuantifier, TableFactor, UnaryOperator, Value,
 };
 
-use super::idioms::Idioms;
+use super::array_items;
+use super::idioms::respell_idioms;
 use super::names::name_columns;
-use super::template::last_name;
+use super::template::{Step, cast, last_name, text_literal, try_walk};
 use super::using::merge_columns;
 use crate::catalog::{DATABASE, SCHEMA};
 use crate::{Error, ErrorKind, Result};
@@ -78,65 +77,45 @@ pub(crate) fn table_call<'a>(
 }
 
 pub(crate) fn rewrite(statement: &mut ast::Statement, outermost: bool) -> Result<()> {
-    let depth = usize::from(!outermost);
-    if let ControlFlow::Break(error) = statement.visit(&mut Postgres { depth }) {
-        return Err(error);
-    }
-    let ControlFlow::Continue(()) = statement.visit(&mut Idioms);
-    tine_udfs::prepare_statement(statement);
-    Ok(())
-}
-
-struct Postgres {
-    depth: usize,
-}
-
-impl VisitorMut for Postgres {
-    type Break = Error;
-
-    fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Error> {
-        self.depth += 1;
-        match settle_columns(&mut query.body, query.order_by.as_mut(), self.depth == 1) {
-            Ok(()) => ControlFlow::Continue(()),
-            Err(error) => ControlFlow::Break(error),
-        }
-    }
-
-    fn post_visit_query(&mut self, _: &mut Query) -> ControlFlow<Error> {
-        self.depth -= 1;
-        ControlFlow::Continue(())
-    }
-
-    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
-        match expr {
-            Expr::Function(call) if is_unsigned(&call.name) => {
-                *expr = Expr::Cast {
-                    kind: CastKind::Cast,
-                    expr: Box::new(expr.clone()),
-                    data_type: DataType::BigInt(None),
-                    array: false,
-                    format: None,
-                };
+    let mut depth = usize::from(!outermost);
+    try_walk(statement, |step| -> Result<()> {
+        match step {
+            Step::EnterQuery(query) => {
+                depth += 1;
+                settle_columns(&mut query.body, query.order_by.as_mut(), depth == 1)?;
             }
-            Expr::BinaryOp {
-                left,
-                op: op @ (BinaryOperator::HashArrow | BinaryOperator::HashLongArrow),
-                right,
-            } => {
-                if let Some(chain) = follow_path(left, op, right) {
-                    *expr = chain;
-                }
-            }
-            Expr::Value(value) => {
-                if let Value::Number(number, _) = &mut value.value
-                    && let Some(exact) = large_whole_number(number)
-                {
-                    *number = exact.to_string();
-                }
-            }
+            Step::LeaveQuery(_) => depth -= 1,
+            Step::LeaveExpr(expr) => keep_meaning(expr),
             _ => {}
         }
-        ControlFlow::Continue(())
+        Ok(())
+    })?;
+    respell_idioms(statement);
+    Ok(tine_udfs::prepare_statement(statement)?)
+}
+
+fn keep_meaning(expr: &mut Expr) {
+    match expr {
+        Expr::Function(call) if is_unsigned(&call.name) => {
+            *expr = cast(expr.clone(), &DataType::BigInt(None));
+        }
+        Expr::BinaryOp {
+            left,
+            op: op @ (BinaryOperator::HashArrow | BinaryOperator::HashLongArrow),
+            right,
+        } => {
+            if let Some(chain) = follow_path(left, op, right) {
+                *expr = chain;
+            }
+        }
+        Expr::Value(value) => {
+            if let Value::Number(number, _) = &mut value.value
+                && let Some(exact) = large_whole_number(number)
+            {
+                *number = exact.to_string();
+            }
+        }
+        _ => {}
     }
 }
 
@@ -186,7 +165,7 @@ fn is_unsigned(function: &ObjectName) -> bool {
 fn large_whole_number(number: &str) -> Option<i64> {
     const EXACT_IN_A_DOUBLE: f64 = (1_u64 << 53) as f64;
     let (digits, exponent) = number.split_once(['e', 'E']).unwrap_or((number, "0"));
-    let (whole, fraction) = digits.split_once('.')?;
+    let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
     let fraction = fraction.trim_end_matches('0');
     let zeros = exponent
         .parse::<u32>()
@@ -201,19 +180,15 @@ fn large_whole_number(number: &str) -> Option<i64> {
 
 /// `json #>> '{a,0}'` is `json -> 'a' ->> 0`.
 fn follow_path(json: &Expr, op: &BinaryOperator, path: &Expr) -> Option<Expr> {
-    let path = constant_text(path)?;
-    let mut steps = path
-        .strip_prefix('{')?
-        .strip_suffix('}')?
-        .split(',')
-        .map(str::trim)
+    let mut steps = array_items(constant_text(path)?.trim())?
+        .into_iter()
         .peekable();
     let mut chain = json.clone();
     while let Some(step) = steps.next() {
         let as_text = steps.peek().is_none() && *op == BinaryOperator::HashLongArrow;
-        let key = match step.parse::<u32>() {
-            Ok(_) => Value::Number(step.into(), false),
-            Err(_) => Value::SingleQuotedString(step.trim_matches('"').into()),
+        let key = match step? {
+            index if index.parse::<u32>().is_ok() => Expr::value(Value::Number(index, false)),
+            name => text_literal(name),
         };
         chain = Expr::BinaryOp {
             left: Box::new(chain),
@@ -222,7 +197,7 @@ fn follow_path(json: &Expr, op: &BinaryOperator, path: &Expr) -> Option<Expr> {
             } else {
                 BinaryOperator::Arrow
             },
-            right: Box::new(Expr::value(key)),
+            right: Box::new(key),
         };
     }
     Some(chain)

@@ -1,87 +1,81 @@
 //! Spells what PostgreSQL's users write in the terms that DataFusion has.
 
-use std::convert::Infallible;
-use std::ops::ControlFlow;
-
 use datafusion::sql::sqlparser::ast::{
     Array, BinaryOperator, DataType, Expr, Function, FunctionArg, FunctionArgExpr,
     FunctionArgumentClause, FunctionArguments, GroupByExpr, Ident, LimitClause, ObjectName,
-    OrderByKind, Query, Select, SelectItem, SetExpr, SetOperator, SetQuantifier,
-    TableAliasColumnDef, TableFactor, Value, VisitorMut, visit_expressions,
+    OrderByKind, Query, Select, SelectItem, SetExpr, SetOperator, SetQuantifier, Statement,
+    TableFactor, Value,
 };
 use datafusion::sql::sqlparser::dialect::PostgreSqlDialect;
 use datafusion::sql::sqlparser::parser::Parser;
 use itertools::Itertools;
 
 use super::template::{
-    arguments, for_own_expressions, last_name, literal_text, select, selected, template,
-    template_over, text_literal,
+    Step, alias_column, arguments, for_own_expressions, last_name, literal_text, select, selected,
+    template, template_over, text_literal, walk,
 };
-use super::{array_items, constant_text};
+use super::{array_items, constant_text, identifier};
 use crate::postgres::strftime_pattern;
 
-pub(super) struct Idioms;
-
-impl VisitorMut for Idioms {
-    type Break = Infallible;
-
-    fn post_visit_select(&mut self, select: &mut Select) -> ControlFlow<Infallible> {
-        let items = select.projection.iter_mut();
-        items.filter_map(selected).for_each(series_as_rows);
-        for_own_expressions(&mut select.projection, test_as_value);
-        ControlFlow::Continue(())
-    }
-
-    fn post_visit_query(&mut self, query: &mut Query) -> ControlFlow<Infallible> {
-        for_own_expressions(&mut query.order_by, test_as_value);
-        values_as_selects(&mut query.body);
-        if let Some(fetch) = query
-            .fetch
-            .take_if(|fetch| !fetch.with_ties && !fetch.percent)
-            && let LimitClause::LimitOffset { limit, .. } =
-                query.limit_clause.get_or_insert(LimitClause::LimitOffset {
-                    limit: None,
-                    offset: None,
-                    limit_by: Vec::new(),
-                })
-        {
-            *limit = fetch.quantity.or_else(|| Some(template("1", [])));
+pub(super) fn respell_idioms(statement: &mut Statement) {
+    walk(statement, |step| match step {
+        Step::LeaveSelect(select) => {
+            let items = select.projection.iter_mut();
+            items.filter_map(selected).for_each(series_as_rows);
+            for_own_expressions(&mut select.projection, test_as_value);
         }
-        ControlFlow::Continue(())
-    }
-
-    fn pre_visit_table_factor(&mut self, table: &mut TableFactor) -> ControlFlow<Infallible> {
-        let alias = match table {
-            TableFactor::UNNEST {
-                alias, array_exprs, ..
-            } if array_exprs.len() == 1 => alias,
-            TableFactor::Table {
-                name,
-                alias,
-                args: Some(args),
-                ..
-            } if last_name(name) == "generate_series" => {
-                unqualify(name);
-                type_series_of_times(&mut args.args);
-                alias
+        Step::LeaveQuery(query) => {
+            if let Some(order) = &mut query.order_by {
+                for_own_expressions(order, test_as_value);
             }
-            _ => return ControlFlow::Continue(()),
-        };
-        // The alias of a function of one column names that column too.
-        if let Some(alias) = alias.as_mut().filter(|alias| alias.columns.is_empty()) {
-            alias.columns.push(TableAliasColumnDef {
-                name: alias.name.clone(),
-                data_type: None,
-            });
+            values_as_selects(&mut query.body);
+            fetch_as_limit(query);
         }
-        ControlFlow::Continue(())
-    }
+        Step::EnterTable(table) => respell_table_function(table),
+        Step::LeaveExpr(expr) => {
+            if let Some(respelt) = respell(expr) {
+                *expr = respelt;
+            }
+        }
+        _ => {}
+    });
+}
 
-    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Infallible> {
-        if let Some(respelt) = respell(expr) {
-            *expr = respelt;
+fn fetch_as_limit(query: &mut Query) {
+    if let Some(fetch) = query
+        .fetch
+        .take_if(|fetch| !fetch.with_ties && !fetch.percent)
+        && let LimitClause::LimitOffset { limit, .. } =
+            query.limit_clause.get_or_insert(LimitClause::LimitOffset {
+                limit: None,
+                offset: None,
+                limit_by: Vec::new(),
+            })
+    {
+        *limit = fetch.quantity.or_else(|| Some(template("1", [])));
+    }
+}
+
+fn respell_table_function(table: &mut TableFactor) {
+    let alias = match table {
+        TableFactor::UNNEST {
+            alias, array_exprs, ..
+        } if array_exprs.len() == 1 => alias,
+        TableFactor::Table {
+            name,
+            alias,
+            args: Some(args),
+            ..
+        } if last_name(name) == "generate_series" => {
+            unqualify(name);
+            type_series_of_times(&mut args.args);
+            alias
         }
-        ControlFlow::Continue(())
+        _ => return,
+    };
+    // The alias of a function of one column names that column too.
+    if let Some(alias) = alias.as_mut().filter(|alias| alias.columns.is_empty()) {
+        alias.columns.push(alias_column(alias.name.clone()));
     }
 }
 
@@ -265,14 +259,19 @@ fn respell_call(call: &mut Function) -> Option<Expr> {
 
 /// DataFusion runs no subquery in `VALUES`, so such rows become a `UNION ALL`.
 fn values_as_selects(body: &mut SetExpr) {
-    let SetExpr::Values(values) = body else {
-        return;
+    let values = match body {
+        SetExpr::Values(values) => values,
+        SetExpr::SetOperation { left, right, .. } => {
+            values_as_selects(left);
+            return values_as_selects(right);
+        }
+        _ => return,
     };
-    let is_query = |expr: &Expr| match expr {
-        Expr::Subquery(_) | Expr::Exists { .. } | Expr::InSubquery { .. } => ControlFlow::Break(()),
-        _ => ControlFlow::Continue(()),
-    };
-    if visit_expressions(values, is_query).is_continue() {
+    let mut has_query = false;
+    walk(values, |step| {
+        has_query |= matches!(step, Step::EnterQuery(_))
+    });
+    if !has_query {
         return;
     }
     let as_select = |row: &[Expr]| {
@@ -380,8 +379,16 @@ fn plain_select(query: &mut Query) -> Option<&mut Select> {
 fn array_of_rows(query: &Query) -> Option<Expr> {
     let mut query = Box::new(query.clone());
     let order = query.order_by.take();
-    let [item] = plain_select(&mut query)?.projection.as_mut_slice() else {
+    let Some(select) = plain_select(&mut query) else {
+        let all = "coalesce((SELECT array_agg(item) FROM (VALUES (0)) items(item)), ARRAY[])";
+        return order.is_none().then(|| template_over(all, &query));
+    };
+    let [item] = select.projection.as_mut_slice() else {
         return None;
+    };
+    let name = match item {
+        SelectItem::ExprWithAlias { alias, .. } => Some(identifier(alias)),
+        _ => None,
     };
     let value = selected(item)?.clone();
     let mut collected = template("array_agg($1)", [&value]);
@@ -391,7 +398,10 @@ fn array_of_rows(query: &Query) -> Option<Expr> {
             ..
         }) = &mut collected
     {
-        let first = |key: &Expr| constant_text(key).is_some_and(|text| text == "1");
+        let first = |key: &Expr| match key {
+            Expr::Identifier(key) => Some(identifier(key)) == name,
+            other => constant_text(other).is_some_and(|text| text == "1"),
+        };
         if let Some(key) = keys.iter_mut().find(|key| first(&key.expr)) {
             key.expr = Some(value).filter(|value| !value.to_string().contains("array_agg"))?;
         }
@@ -418,7 +428,7 @@ fn test_as_value(test: &mut Expr) {
             subquery.order_by = None;
             Expr::Subquery(subquery.clone())
         } else {
-            template_over("(SELECT count(*) FROM (VALUES (0)) found)", subquery, [])
+            template_over("(SELECT count(*) FROM (VALUES (0)) found)", subquery)
         };
         *test = template(if *negated { "$1 = 0" } else { "$1 > 0" }, [&count]);
     }
@@ -435,7 +445,7 @@ fn test_as_value(test: &mut Expr) {
         } else {
             "NOT ($1 <> ALL($2))"
         };
-        *test = template(sql, [expr, &template_over(all, subquery, [])]);
+        *test = template(sql, [expr, &template_over(all, subquery)]);
     }
 }
 

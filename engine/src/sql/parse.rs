@@ -1,8 +1,7 @@
 //! Parses Tine's own statements, and leaves the rest to DataFusion.
 
 use datafusion::sql::parser::{DFParserBuilder, Statement as DfStatement};
-use datafusion::sql::sqlparser::ast::{self, Query};
-
+use datafusion::sql::sqlparser::ast::{self, Expr, Query, SelectItem, SetExpr};
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::{IsOptional, Parser};
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
@@ -10,6 +9,7 @@ use itertools::Itertools;
 use tine_schema::parse_duration;
 
 use super::grammar::Grammar;
+use super::template::select_all;
 use super::tokens::{Lexed, split};
 use super::{
     Command, Copy, CopyTarget, FeedChange, Statement, analyses, bare_name, constant_text,
@@ -210,15 +210,14 @@ fn copy(parser: &mut Parser) -> Result<Copy> {
     } else {
         let table = parser.parse_object_name(false)?;
         let columns = parser.parse_parenthesized_column_list(IsOptional::Optional, false)?;
-        let columns = if columns.is_empty() {
-            "*".into()
-        } else {
-            columns.iter().join(", ")
-        };
-        (
-            parse_query(&format!("SELECT {columns} FROM {table}"))?,
-            Some(table),
-        )
+        let mut query = select_all(table.clone(), None);
+        if let SetExpr::Select(select) = &mut *query.body
+            && !columns.is_empty()
+        {
+            let columns = columns.into_iter().map(Expr::Identifier);
+            select.projection = columns.map(SelectItem::UnnamedExpr).collect();
+        }
+        (query, Some(table))
     };
     let target = match table {
         Some(table) if words(parser, "from stdin") => CopyTarget::FromStdin {

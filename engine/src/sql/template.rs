@@ -1,14 +1,12 @@
 //! Builds and takes apart pieces of parse trees. The user's pieces are never printed into text.
 
-use std::convert::Infallible;
-use std::ops::ControlFlow;
-
 use datafusion::sql::sqlparser::ast::{
-    Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, ObjectName, Query, SelectItem,
-    SetExpr, Value, VisitMut, VisitorMut, visit_expressions_mut,
+    CastKind, DataType, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments,
+    ObjectName, Query, SelectItem, SetExpr, Value,
 };
 use datafusion::sql::sqlparser::dialect::PostgreSqlDialect;
 use datafusion::sql::sqlparser::parser::Parser;
+pub use tine_udfs::tree::{Step, Tree, alias, alias_column, derived, select_all, try_walk, walk};
 
 use super::identifier;
 
@@ -16,34 +14,26 @@ use super::identifier;
 pub fn template<const N: usize>(sql: &'static str, pieces: [&Expr; N]) -> Expr {
     let parser = Parser::new(&PostgreSqlDialect {}).try_with_sql(sql);
     let mut expr = (parser.and_then(|mut parser| parser.parse_expr())).expect("it is our own SQL");
-    let ControlFlow::<Infallible>::Continue(()) = visit_expressions_mut(&mut expr, |expr| {
-        if let Some(index) = parameter_index(expr) {
+    walk(&mut expr, |step| {
+        if let Step::LeaveExpr(expr) = step
+            && let Some(index) = parameter_index(expr)
+        {
             *expr = pieces[index].clone();
         }
-        ControlFlow::Continue(())
     });
     expr
 }
 
 /// The expression `sql`, with `query` for its subquery `(VALUES (0))`.
-pub(super) fn template_over<const N: usize>(
-    sql: &'static str,
-    query: &Query,
-    pieces: [&Expr; N],
-) -> Expr {
-    struct Fill<'a>(&'a Query);
-    impl VisitorMut for Fill<'_> {
-        type Break = ();
-        fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<()> {
-            if query.body.as_select().is_some() {
-                return ControlFlow::Continue(());
-            }
-            query.clone_from(self.0);
-            ControlFlow::Break(())
+pub(super) fn template_over(sql: &'static str, query: &Query) -> Expr {
+    let mut expr = template(sql, []);
+    walk(&mut expr, |step| {
+        if let Step::LeaveQuery(place) = step
+            && place.body.as_select().is_none()
+        {
+            place.clone_from(query);
         }
-    }
-    let mut expr = template(sql, pieces);
-    let _ = expr.visit(&mut Fill(query));
+    });
     expr
 }
 
@@ -56,13 +46,13 @@ pub(crate) fn select(value: Expr) -> Box<Query> {
     query
 }
 
-/// `SELECT * FROM table`, or `SELECT * FROM table(arguments)`.
-pub(crate) fn select_all(table: ObjectName, arguments: Option<Vec<Expr>>) -> Box<Query> {
-    let unnamed = |value| FunctionArg::Unnamed(FunctionArgExpr::Expr(value));
-    let arguments = arguments.map(|values| values.into_iter().map(unnamed).collect());
-    match tine_udfs::select_all(table, arguments) {
-        Expr::Subquery(query) => query,
-        _ => unreachable!("it gives a subquery"),
+pub(crate) fn cast(value: Expr, data_type: &DataType) -> Expr {
+    Expr::Cast {
+        kind: CastKind::Cast,
+        expr: Box::new(value),
+        data_type: data_type.clone(),
+        array: false,
+        format: None,
     }
 }
 
@@ -120,27 +110,12 @@ pub fn selected(item: &mut SelectItem) -> Option<&mut Expr> {
 }
 
 /// Calls `change` on each expression of `tree` that is not inside a subquery, leaves first.
-pub fn for_own_expressions(tree: &mut impl VisitMut, change: impl FnMut(&mut Expr)) {
-    struct Own<F> {
-        depth: usize,
-        change: F,
-    }
-    impl<F: FnMut(&mut Expr)> VisitorMut for Own<F> {
-        type Break = Infallible;
-        fn pre_visit_query(&mut self, _: &mut Query) -> ControlFlow<Infallible> {
-            self.depth += 1;
-            ControlFlow::Continue(())
-        }
-        fn post_visit_query(&mut self, _: &mut Query) -> ControlFlow<Infallible> {
-            self.depth -= 1;
-            ControlFlow::Continue(())
-        }
-        fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Infallible> {
-            if self.depth == 0 {
-                (self.change)(expr);
-            }
-            ControlFlow::Continue(())
-        }
-    }
-    let ControlFlow::Continue(()) = tree.visit(&mut Own { depth: 0, change });
+pub fn for_own_expressions(tree: &mut dyn Tree, mut change: impl FnMut(&mut Expr)) {
+    let mut depth = 0;
+    walk(tree, |step| match step {
+        Step::EnterQuery(_) => depth += 1,
+        Step::LeaveQuery(_) => depth -= 1,
+        Step::LeaveExpr(expr) if depth == 0 => change(expr),
+        _ => {}
+    });
 }

@@ -5,13 +5,12 @@
 
 use datafusion::sql::sqlparser::ast::{
     ExceptSelectItem, Expr, Ident, JoinConstraint, JoinOperator, OrderBy, Select, SelectItem,
-    SelectItemQualifiedWildcardKind, TableAlias, TableFactor, TableWithJoins,
-    WildcardAdditionalOptions,
+    SelectItemQualifiedWildcardKind, TableFactor, TableWithJoins, WildcardAdditionalOptions,
 };
 use itertools::Itertools;
 
 use super::identifier;
-use super::template::{for_own_expressions, last_name, template};
+use super::template::{self, for_own_expressions, last_name, template};
 use crate::{Error, ErrorKind, Result};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -56,7 +55,7 @@ pub(super) fn merge_columns(select: &mut Select, order: Option<&mut OrderBy>) ->
     let mut projection = Vec::new();
     for item in std::mem::take(&mut select.projection) {
         match item {
-            SelectItem::Wildcard(options) if options == WildcardAdditionalOptions::default() => {
+            SelectItem::Wildcard(options) if options.to_string().is_empty() => {
                 projection.extend(all_columns(&merged, &relations)?);
             }
             SelectItem::UnnamedExpr(Expr::Identifier(alias))
@@ -132,12 +131,8 @@ fn name_of(table: &mut TableFactor, number: usize) -> Option<Ident> {
         }
         _ => return None,
     };
-    let alias = alias.get_or_insert_with(|| TableAlias {
-        explicit: true,
-        name: Ident::with_quote('"', format!("relation {number}")),
-        columns: Vec::new(),
-        at: None,
-    });
+    let name = Ident::with_quote('"', format!("relation {number}"));
+    let alias = alias.get_or_insert(template::alias(name));
     Some(alias.name.clone())
 }
 

@@ -1,15 +1,13 @@
 //! Removes the parts of a catalog query that can give no rows, whatever the store holds.
 
 use std::collections::BTreeSet;
-use std::convert::Infallible;
-use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
     BinaryOperator, Expr, FunctionArguments, GroupByExpr, Ident, JoinOperator, Query, Select,
-    SelectItem, SetExpr, SetOperator, TableFactor, TableWithJoins, Value, VisitorMut,
+    SelectItem, SetExpr, SetOperator, TableFactor, TableWithJoins, Value,
 };
 use tine_engine::template::{
-    for_own_expressions, last_name, literal_text, positional, selected, template,
+    Step, Tree, for_own_expressions, last_name, literal_text, positional, selected, template, walk,
 };
 use tine_engine::{identifier, implied_name};
 
@@ -37,8 +35,19 @@ const AGGREGATES: [&str; 9] = [
     "bool_or",
 ];
 
+pub fn fold(tree: &mut dyn Tree) {
+    let mut fold = Fold::default();
+    walk(tree, |step| match step {
+        Step::EnterQuery(query) => fold.enter(query),
+        Step::LeaveQuery(query) => fold.leave(query),
+        Step::LeaveSelect(select) => fold.select(select),
+        Step::LeaveExpr(expr) => fold_expr(expr),
+        _ => {}
+    });
+}
+
 #[derive(Default)]
-pub struct Fold {
+struct Fold {
     /// For each query that is being visited, the names of its `WITH` tables.
     scopes: Vec<Vec<String>>,
     empty_ctes: BTreeSet<String>,
@@ -46,18 +55,15 @@ pub struct Fold {
     visited: Vec<usize>,
 }
 
-impl VisitorMut for Fold {
-    type Break = Infallible;
-
-    fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Infallible> {
+impl Fold {
+    fn enter(&mut self, query: &Query) {
         let ctes = query.with.iter().flat_map(|with| &with.cte_tables);
         self.scopes
             .push(ctes.map(|cte| identifier(&cte.alias.name)).collect());
         self.visited.push(0);
-        ControlFlow::Continue(())
     }
 
-    fn post_visit_query(&mut self, query: &mut Query) -> ControlFlow<Infallible> {
+    fn leave(&mut self, query: &mut Query) {
         let is_empty = gives_nothing(&query.body);
         if is_empty {
             query.order_by = None;
@@ -72,52 +78,16 @@ impl VisitorMut for Fold {
                 .extend(names.get(*visited).filter(|_| is_empty).cloned());
             *visited += 1;
         }
-        ControlFlow::Continue(())
     }
 
-    fn post_visit_select(&mut self, select: &mut Select) -> ControlFlow<Infallible> {
+    fn select(&self, select: &mut Select) {
         let has_no_input = select.from.iter().any(|from| self.joins_nothing(from))
             || select.selection.as_ref().is_some_and(never_holds);
         if has_no_input && (is_grouped(select) || !aggregates(select)) {
             empty(select);
         }
-        ControlFlow::Continue(())
     }
 
-    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Infallible> {
-        match expr {
-            Expr::Subquery(query) if gives_nothing(&query.body) => *expr = Expr::value(Value::Null),
-            Expr::Subquery(query) => aggregate_lone_row(query),
-            Expr::Exists { subquery, negated }
-            | Expr::InSubquery {
-                subquery, negated, ..
-            } if gives_nothing(&subquery.body) => {
-                *expr = Expr::value(Value::Boolean(*negated));
-            }
-            Expr::Function(call) if matches!(&call.args, FunctionArguments::Subquery(query) if gives_nothing(&query.body)) =>
-            {
-                *expr = template("ARRAY[]::text[]", []);
-            }
-            Expr::Case {
-                operand: None,
-                conditions,
-                else_result,
-                ..
-            } => {
-                conditions.retain(|when| !never_holds(&when.condition));
-                if conditions.is_empty() {
-                    *expr = else_result
-                        .take()
-                        .map_or(Expr::value(Value::Null), |result| *result);
-                }
-            }
-            _ => {}
-        }
-        ControlFlow::Continue(())
-    }
-}
-
-impl Fold {
     fn joins_nothing(&self, from: &TableWithJoins) -> bool {
         use JoinOperator::{CrossJoin, Inner, Join, Left, LeftOuter};
         from.joins
@@ -149,6 +119,37 @@ impl Fold {
             } => self.joins_nothing(table_with_joins),
             _ => false,
         }
+    }
+}
+
+fn fold_expr(expr: &mut Expr) {
+    match expr {
+        Expr::Subquery(query) if gives_nothing(&query.body) => *expr = Expr::value(Value::Null),
+        Expr::Subquery(query) => aggregate_lone_row(query),
+        Expr::Exists { subquery, negated }
+        | Expr::InSubquery {
+            subquery, negated, ..
+        } if gives_nothing(&subquery.body) => {
+            *expr = Expr::value(Value::Boolean(*negated));
+        }
+        Expr::Function(call) if matches!(&call.args, FunctionArguments::Subquery(query) if gives_nothing(&query.body)) =>
+        {
+            *expr = template("ARRAY[]::text[]", []);
+        }
+        Expr::Case {
+            operand: None,
+            conditions,
+            else_result,
+            ..
+        } => {
+            conditions.retain(|when| !never_holds(&when.condition));
+            if conditions.is_empty() {
+                *expr = else_result
+                    .take()
+                    .map_or(Expr::value(Value::Null), |result| *result);
+            }
+        }
+        _ => {}
     }
 }
 
@@ -224,7 +225,8 @@ fn empty(select: &mut Select) {
 fn gives_nothing(body: &SetExpr) -> bool {
     match body {
         SetExpr::Select(select) => {
-            select.selection == Some(Expr::value(Value::Boolean(false))) && !aggregates(select)
+            matches!(&select.selection, Some(Expr::Value(it)) if matches!(it.value, Value::Boolean(false)))
+                && !aggregates(select)
         }
         SetExpr::Query(query) => gives_nothing(&query.body),
         SetExpr::SetOperation {

@@ -11,15 +11,15 @@ mod layout;
 mod resolve;
 
 use std::borrow::Cow;
-use std::ops::ControlFlow;
+
 use std::sync::Arc;
 
 use datafusion::sql::parser::Statement as DfStatement;
-use datafusion::sql::sqlparser::ast::{Visit, VisitMut};
+use tine_engine::template::Tree;
 use tine_engine::{Command, Statement};
 
 use self::contents::Contents;
-use self::resolve::{Resolve, Uses};
+use self::resolve::Uses;
 use crate::OWNER;
 use crate::backend::Backend;
 use crate::error::Result;
@@ -30,14 +30,20 @@ impl Backend {
         &mut self,
         statement: &'a Statement,
     ) -> Result<Cow<'a, Statement>> {
-        let mut uses = Uses::default();
-        let ControlFlow::Continue(()) = match &statement.command {
-            Command::Sql(DfStatement::Statement(tree)) => Visit::visit(tree, &mut uses),
-            Command::Copy(copy) => Visit::visit(&copy.query, &mut uses),
-            _ => ControlFlow::Continue(()),
+        let mut changed = statement.clone();
+        let tree: &mut dyn Tree = match &mut changed.command {
+            Command::Sql(DfStatement::Statement(tree)) => &mut **tree,
+            Command::Copy(copy) => &mut copy.query,
+            _ => return Ok(Cow::Borrowed(statement)),
         };
+        let uses = Uses::of(tree);
         if !uses.functions && !uses.tables {
             return Ok(Cow::Borrowed(statement));
+        }
+        resolve::resolve(tree);
+        // Folding goes by the names of columns, which a user's table could have too.
+        if uses.tables && !uses.other_tables() {
+            fold::fold(tree);
         }
         let contents = Arc::new(Contents::of(&mut self.session, &self.settings).await?);
         let context = self.session.context();
@@ -52,20 +58,6 @@ impl Backend {
         if let Some(database) = context.catalog(OWNER) {
             database.register_schema("pg_catalog", contents)?;
         }
-        let mut statement = statement.clone();
-        match &mut statement.command {
-            Command::Sql(DfStatement::Statement(tree)) => rewrite(tree, &uses),
-            Command::Copy(copy) => rewrite(&mut copy.query, &uses),
-            _ => {}
-        }
-        Ok(Cow::Owned(statement))
-    }
-}
-
-fn rewrite(tree: &mut impl VisitMut, uses: &Uses) {
-    let ControlFlow::Continue(()) = tree.visit(&mut Resolve);
-    // Folding goes by the names of columns, which a user's table could have too.
-    if uses.tables && !uses.other_tables() {
-        let ControlFlow::Continue(()) = tree.visit(&mut fold::Fold::default());
+        Ok(Cow::Owned(changed))
     }
 }

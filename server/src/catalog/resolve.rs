@@ -1,17 +1,13 @@
 //! Finds the catalog's names in a statement, and points them at our tables and functions.
 
 use std::collections::BTreeSet;
-use std::convert::Infallible;
-use std::ops::ControlFlow;
 
-use datafusion::sql::sqlparser::ast::{
-    DataType, Expr, Ident, ObjectName, Query, TableAlias, TableAliasColumnDef, TableFactor,
-    Visitor, VisitorMut,
-};
+use datafusion::sql::sqlparser::ast::{DataType, Expr, Ident, ObjectName, TableFactor};
 use itertools::Itertools;
 use tine_engine::identifier;
 use tine_engine::template::{
-    arguments, last_name, literal_text, parameter_index, positional, template, text_literal,
+    self, Step, Tree, alias_column, arguments, derived, last_name, literal_text, parameter_index,
+    positional, template, text_literal, walk,
 };
 
 use super::functions::may_be_ours;
@@ -51,123 +47,105 @@ pub struct Uses {
 }
 
 impl Uses {
+    pub fn of(tree: &mut dyn Tree) -> Self {
+        let mut uses = Self::default();
+        walk(tree, |step| match step {
+            Step::EnterQuery(query) => {
+                let ctes = query.with.iter().flat_map(|with| &with.cte_tables);
+                uses.ctes
+                    .extend(ctes.map(|cte| identifier(&cte.alias.name)));
+            }
+            Step::EnterTable(TableFactor::Table { name, args, .. }) => {
+                if catalog_table(name).is_some() {
+                    uses.tables = true;
+                } else if args.is_none() {
+                    uses.other_names.insert(last_name(name));
+                }
+            }
+            Step::EnterExpr(expr) => {
+                uses.functions |= match expr {
+                    Expr::Function(call) => may_be_ours(&last_name(&call.name)),
+                    Expr::Identifier(name) => is_bare_call(name),
+                    Expr::Cast { data_type, .. } => type_name(data_type).starts_with("reg"),
+                    _ => false,
+                }
+            }
+            _ => {}
+        });
+        uses
+    }
+
     pub fn other_tables(&self) -> bool {
         !self.other_names.is_subset(&self.ctes)
     }
 }
 
-impl Visitor for Uses {
-    type Break = Infallible;
+pub fn resolve(tree: &mut dyn Tree) {
+    walk(tree, |step| match step {
+        Step::EnterTable(table) => resolve_table(table),
+        Step::LeaveExpr(expr) => resolve_expr(expr),
+        _ => {}
+    });
+}
 
-    fn pre_visit_query(&mut self, query: &Query) -> ControlFlow<Infallible> {
-        let ctes = query.with.iter().flat_map(|with| &with.cte_tables);
-        self.ctes
-            .extend(ctes.map(|cte| identifier(&cte.alias.name)));
-        ControlFlow::Continue(())
-    }
-
-    fn pre_visit_table_factor(&mut self, table: &TableFactor) -> ControlFlow<Infallible> {
-        match table {
-            TableFactor::Table { name, .. } if catalog_table(name).is_some() => self.tables = true,
-            TableFactor::Table {
-                name, args: None, ..
-            } => drop(self.other_names.insert(last_name(name))),
-            _ => {}
-        }
-        ControlFlow::Continue(())
-    }
-
-    fn pre_visit_expr(&mut self, expr: &Expr) -> ControlFlow<Infallible> {
-        self.functions |= match expr {
-            Expr::Function(call) => may_be_ours(&last_name(&call.name)),
-            Expr::Identifier(name) => is_bare_call(name),
-            Expr::Cast { data_type, .. } => type_name(data_type).starts_with("reg"),
-            _ => false,
-        };
-        ControlFlow::Continue(())
+fn resolve_table(table: &mut TableFactor) {
+    let TableFactor::Table {
+        name, alias, args, ..
+    } = table
+    else {
+        return;
+    };
+    if let Some(found) = catalog_table(name) {
+        alias.get_or_insert_with(|| template::alias(Ident::new(last_name(name))));
+        *name = vec![Ident::new("pg_catalog"), Ident::with_quote('"', found)].into();
+        *args = None;
+    } else if let (Some(args), Some(alias), "string_to_array") = (args, alias, &*last_name(name))
+        && let &[text, between] = &*positional(&args.args)
+        && let Expr::Subquery(subquery) =
+            template("(SELECT string_to_array($1, $2))", [text, between])
+    {
+        // A function that gives one value is a table of one row.
+        let mut alias = alias.clone();
+        alias.columns = vec![alias_column(alias.name.clone())];
+        *table = derived(subquery, Some(alias));
     }
 }
 
-pub struct Resolve;
-
-impl VisitorMut for Resolve {
-    type Break = Infallible;
-
-    fn pre_visit_table_factor(&mut self, table: &mut TableFactor) -> ControlFlow<Infallible> {
-        let TableFactor::Table {
-            name, alias, args, ..
-        } = table
-        else {
-            return ControlFlow::Continue(());
-        };
-        if let Some(found) = catalog_table(name) {
-            alias.get_or_insert_with(|| TableAlias {
-                explicit: true,
-                name: Ident::new(last_name(name)),
-                columns: Vec::new(),
-                at: None,
-            });
-            *name = vec![Ident::new("pg_catalog"), Ident::with_quote('"', found)].into();
-            *args = None;
-        } else if let (Some(args), Some(alias), "string_to_array") =
-            (args, alias, &*last_name(name))
-            && let &[text, between] = &*positional(&args.args)
-            && let Expr::Subquery(subquery) =
-                template("(SELECT string_to_array($1, $2))", [text, between])
-        {
-            // A function that gives one value is a table of one row.
-            let mut alias = alias.clone();
-            alias.columns = vec![TableAliasColumnDef {
-                name: alias.name.clone(),
-                data_type: None,
-            }];
-            *table = TableFactor::Derived {
-                lateral: false,
-                subquery,
-                alias: Some(alias),
-                sample: None,
+fn resolve_expr(expr: &mut Expr) {
+    match expr {
+        Expr::CompoundIdentifier(parts) if parts.len() == 3 => {
+            if matches!(&*identifier(&parts[0]), "pg_catalog" | "information_schema") {
+                parts.remove(0);
+            }
+        }
+        Expr::Identifier(name) if is_bare_call(name) => {
+            *expr = match &*identifier(name) {
+                "current_role" => template("current_user", []),
+                _ => template("current_schema()", []),
             };
         }
-        ControlFlow::Continue(())
-    }
-
-    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Infallible> {
-        match expr {
-            Expr::CompoundIdentifier(parts) if parts.len() == 3 => {
-                if matches!(&*identifier(&parts[0]), "pg_catalog" | "information_schema") {
-                    parts.remove(0);
-                }
+        Expr::Cast {
+            expr: value,
+            data_type,
+            ..
+        } => {
+            if let Some(lookup) = cast_as_lookup(value, &type_name(data_type)) {
+                *expr = lookup;
             }
-            Expr::Identifier(name) if is_bare_call(name) => {
-                *expr = match &*identifier(name) {
-                    "current_role" => template("current_user", []),
-                    _ => template("current_schema()", []),
-                };
-            }
-            Expr::Cast {
-                expr: value,
-                data_type,
-                ..
-            } => {
-                if let Some(lookup) = cast_as_lookup(value, &type_name(data_type)) {
-                    *expr = lookup;
-                }
-            }
-            // These columns hold the names of functions, and 0 is no function.
-            Expr::BinaryOp { left, right, .. }
-                if matches!(&**left, Expr::Identifier(name) if matches!(&*identifier(name), "typreceive" | "typsend"))
-                    && right.to_string() == "0" =>
-            {
-                **right = text_literal("-");
-            }
-            Expr::Function(call) if last_name(&call.name) == "pg_typeof" => {
-                if let &[value] = &*arguments(call) {
-                    *expr = template("pg_type_name(arrow_typeof($1))", [value]);
-                }
-            }
-            _ => {}
         }
-        ControlFlow::Continue(())
+        // These columns hold the names of functions, and 0 is no function.
+        Expr::BinaryOp { left, right, .. }
+            if matches!(&**left, Expr::Identifier(name) if matches!(&*identifier(name), "typreceive" | "typsend"))
+                && right.to_string() == "0" =>
+        {
+            **right = text_literal("-");
+        }
+        Expr::Function(call) if last_name(&call.name) == "pg_typeof" => {
+            if let &[value] = &*arguments(call) {
+                *expr = template("pg_type_name(arrow_typeof($1))", [value]);
+            }
+        }
+        _ => {}
     }
 }
 

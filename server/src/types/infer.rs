@@ -1,14 +1,11 @@
 //! Finds the types of a statement's parameters, for clients that leave them to the server.
 
 use std::collections::BTreeMap;
-use std::ops::ControlFlow;
 
 use datafusion::sql::parser::Statement as DfStatement;
-use datafusion::sql::sqlparser::ast::{
-    self, Expr, Visit, Visitor, visit_expressions, visit_expressions_mut,
-};
+use datafusion::sql::sqlparser::ast::{self, Expr};
 use postgres_types::Type;
-use tine_engine::template::parameter_index;
+use tine_engine::template::{Step, parameter_index, walk};
 use tine_engine::{Command, Session, Statement};
 
 use super::{Column, array_of, from_arrow, from_sql, known_or_text, to_arrow};
@@ -25,44 +22,34 @@ fn suggest(types: &mut Vec<Type>, index: usize, ty: Type) {
 /// The types of all parameters, as far as the client and their casts give them.
 pub fn stated(statement: &Statement, declared: &[Type]) -> Vec<Type> {
     let mut types = declared.to_vec();
-    if let Some(standard) = with_parameters(statement) {
-        let _ = visit_expressions(standard, |expr| {
-            let (parameter, ty) = match expr {
-                Expr::Cast {
-                    expr, data_type, ..
-                } => (&**expr, from_sql(data_type)),
-                other => (other, None),
-            };
-            if let Some(index) = parameter_index(parameter) {
-                suggest(&mut types, index, ty.unwrap_or(Type::UNKNOWN));
+    let Some(mut tree) = with_parameters(statement) else {
+        return types;
+    };
+    let mut note = |parameter: &Expr, ty: Option<Type>| {
+        if let Some(index) = parameter_index(parameter) {
+            suggest(&mut types, index, ty.unwrap_or(Type::UNKNOWN));
+        }
+    };
+    walk(&mut tree, |step| match step {
+        Step::EnterExpr(Expr::Cast {
+            expr, data_type, ..
+        }) => note(expr, from_sql(data_type)),
+        Step::EnterExpr(other) => note(other, None),
+        Step::LeaveQuery(query) => walk(&mut query.limit_clause, |step| {
+            if let Step::EnterExpr(count) = step {
+                note(count, Some(Type::INT8));
             }
-            ControlFlow::<()>::Continue(())
-        });
-        let _ = standard.visit(&mut Limits(&mut types));
-    }
+        }),
+        _ => {}
+    });
     types
 }
 
-/// Types the parameters of `LIMIT` and `OFFSET`.
-struct Limits<'a>(&'a mut Vec<Type>);
-
-impl Visitor for Limits<'_> {
-    type Break = ();
-
-    fn pre_visit_query(&mut self, query: &ast::Query) -> ControlFlow<()> {
-        visit_expressions(&query.limit_clause, |expr| {
-            parameter_index(expr)
-                .into_iter()
-                .for_each(|index| suggest(self.0, index, Type::INT8));
-            ControlFlow::Continue(())
-        })
-    }
-}
-
-fn with_parameters(statement: &Statement) -> Option<&ast::Statement> {
+fn with_parameters(statement: &Statement) -> Option<ast::Statement> {
     statement
         .standard()
         .filter(|_| statement.text.contains('$'))
+        .cloned()
 }
 
 /// Types the other parameters by what they are compared with.
@@ -72,7 +59,7 @@ pub async fn infer(
     mut types: Vec<Type>,
 ) -> Result<Description> {
     if let Some(standard) = with_parameters(statement) {
-        for (index, item) in items_of_arrays(session, statement, standard.clone()).await {
+        for (index, item) in items_of_arrays(session, statement, standard).await {
             suggest(&mut types, index, array_of(&item));
         }
     }
@@ -101,7 +88,8 @@ async fn items_of_arrays(
     mut tree: ast::Statement,
 ) -> BTreeMap<usize, Type> {
     let mut items = BTreeMap::new();
-    let _ = visit_expressions_mut(&mut tree, |expr| {
+    walk(&mut tree, |step| {
+        let Step::LeaveExpr(expr) = step else { return };
         if let Expr::AnyOp {
             left,
             compare_op,
@@ -122,7 +110,6 @@ async fn items_of_arrays(
                 right: right.clone(),
             };
         }
-        ControlFlow::<()>::Continue(())
     });
     if items.is_empty() {
         return items;

@@ -2,168 +2,18 @@
 //! lists them. A table is a name, a subquery in parentheses or another call.
 
 use std::collections::HashMap;
-use std::ops::ControlFlow;
 
 use datafusion::common::{DFSchema, Result, ScalarValue, plan_datafusion_err, plan_err};
 use datafusion::logical_expr::planner::RelationPlannerContext;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, lit};
 use datafusion::sql::sqlparser::ast::{
-    self, FunctionArg, FunctionArgExpr, FunctionArgOperator, FunctionArguments, Ident, ObjectName,
-    SetExpr, Statement, TableFactor, TableFunctionArgs, Value, VisitMut, VisitorMut,
+    self, FunctionArg, FunctionArgExpr, Ident, TableFactor, Value,
 };
-use datafusion::sql::sqlparser::dialect::PostgreSqlDialect;
-use datafusion::sql::sqlparser::parser::Parser;
 use tine_schema::parse_duration;
 
-use super::expand::expand;
 use super::suggest;
+use super::tree::derived;
 use crate::catalog::{FilterDoc, FilterKind, Parameter, catalog};
-
-/// Turns the names given as a filter's tables into subqueries, adds the tables that it reads
-/// itself, and expands the functions that are defined in SQL.
-///
-/// DataFusion loads only the tables that it sees in a `FROM`, and to it an argument is an
-/// expression. Preparing a statement twice changes nothing more.
-pub fn prepare_statement(statement: &mut Statement) {
-    prepare(statement);
-}
-
-pub fn prepare(tree: &mut impl VisitMut) {
-    let ControlFlow::Continue(()) = tree.visit(&mut Preparer);
-}
-
-/// The literals given as a function's `feed`, so that one that names no feed can be refused.
-pub fn named_feeds(statement: &mut Statement) -> Vec<String> {
-    struct Feeds(Vec<String>);
-    impl VisitorMut for Feeds {
-        type Break = std::convert::Infallible;
-
-        fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Self::Break> {
-            if let Some((filter, arguments)) = as_call(factor)
-                && filter.parameters().any(|p| p.name == "feed")
-                && let Ok(mut values) = bind(filter, arguments.clone())
-                && let Some(ast::Expr::Value(feed)) = values.remove("feed")
-            {
-                self.0.extend(feed.into_string());
-            }
-            ControlFlow::Continue(())
-        }
-    }
-    let mut feeds = Feeds(Vec::new());
-    let ControlFlow::Continue(()) = statement.visit(&mut feeds);
-    feeds.0
-}
-
-/// Does the same for one call, without the calls inside it.
-pub fn prepare_call(call: &mut TableFactor) {
-    let ControlFlow::Continue(()) = Preparer.pre_visit_table_factor(call);
-}
-
-struct Preparer;
-
-impl VisitorMut for Preparer {
-    type Break = std::convert::Infallible;
-
-    fn pre_visit_select(&mut self, select: &mut ast::Select) -> ControlFlow<Self::Break> {
-        for ast::NamedWindowDefinition(_, window) in &mut select.named_window {
-            if let ast::NamedWindowExpr::WindowSpec(window) = window {
-                keep_null_partition(window);
-            }
-        }
-        ControlFlow::Continue(())
-    }
-
-    fn pre_visit_expr(&mut self, expr: &mut ast::Expr) -> ControlFlow<Self::Break> {
-        if let ast::Expr::Function(ast::Function {
-            over: Some(ast::WindowType::WindowSpec(window)),
-            ..
-        }) = expr
-        {
-            keep_null_partition(window);
-        }
-        ControlFlow::Continue(())
-    }
-
-    fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Self::Break> {
-        let Some((filter, arguments)) = as_call(factor) else {
-            return ControlFlow::Continue(());
-        };
-        let mut unread = filter.reads().to_vec();
-        for (position, argument) in arguments.iter_mut().enumerate() {
-            let (name, value) = split(argument);
-            let name = name.map(|name| name.value.to_lowercase());
-            unread.retain(|table| name.as_deref() != Some(table));
-            let parameter = match name {
-                Some(name) => filter.parameters().find(|p| p.name == name),
-                None => filter.parameters().nth(position),
-            };
-            if let Some(value) = value.filter(|_| parameter.is_some_and(|p| p.is_table)) {
-                wrap_in_subquery(value);
-            }
-        }
-        arguments.extend(unread.into_iter().map(|table| {
-            // With its schema, the name cannot be a CTE's.
-            let stored = vec![Ident::new("public"), Ident::new(table)];
-            FunctionArg::Named {
-                name: Ident::new(table),
-                arg: FunctionArgExpr::Expr(select_all(stored.into(), None)),
-                operator: FunctionArgOperator::RightArrow,
-            }
-        }));
-        ControlFlow::Continue(())
-    }
-
-    fn post_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Self::Break> {
-        expand(factor);
-        ControlFlow::Continue(())
-    }
-}
-
-/// DataFusion drops literals from `PARTITION BY`, but to us NULL there says "mix on purpose".
-fn keep_null_partition(window: &mut ast::WindowSpec) {
-    for key in &mut window.partition_by {
-        if matches!(key, ast::Expr::Value(value) if value.value == Value::Null) {
-            *key = ast::Expr::IsNull(Box::new(key.clone()));
-        }
-    }
-}
-
-/// Makes a subquery of a table's name or a call.
-pub fn wrap_in_subquery(table: &mut ast::Expr) {
-    let subquery = match table {
-        ast::Expr::Nested(inner) => {
-            wrap_in_subquery(inner);
-            (**inner).clone()
-        }
-        ast::Expr::Identifier(name) => select_all(name.clone().into(), None),
-        ast::Expr::CompoundIdentifier(parts) => select_all(parts.clone().into(), None),
-        ast::Expr::Function(ast::Function {
-            name,
-            args: FunctionArguments::List(list),
-            ..
-        }) => select_all(name.clone(), Some(std::mem::take(&mut list.args))),
-        _ => return,
-    };
-    *table = subquery;
-}
-
-/// `(SELECT * FROM table)`, or `(SELECT * FROM table(arguments))`.
-pub fn select_all(table: ObjectName, arguments: Option<Vec<FunctionArg>>) -> ast::Expr {
-    let mut query = Parser::new(&PostgreSqlDialect {})
-        .try_with_sql("SELECT * FROM t")
-        .and_then(|mut parser| parser.parse_query())
-        .expect("the template is valid SQL");
-    if let SetExpr::Select(select) = &mut *query.body
-        && let TableFactor::Table { name, args, .. } = &mut select.from[0].relation
-    {
-        *name = table;
-        *args = arguments.map(|args| TableFunctionArgs {
-            args,
-            settings: None,
-        });
-    }
-    ast::Expr::Subquery(query)
-}
 
 pub fn as_call(factor: &mut TableFactor) -> Option<(&'static FilterDoc, &mut Vec<FunctionArg>)> {
     let TableFactor::Table {
@@ -181,7 +31,8 @@ pub fn as_call(factor: &mut TableFactor) -> Option<(&'static FilterDoc, &mut Vec
     Some((catalog().iter().find(is_named)?, &mut arguments.args))
 }
 
-fn split(argument: &mut FunctionArg) -> (Option<&Ident>, Option<&mut ast::Expr>) {
+/// An argument's name and value. DataFusion's PostgreSQL dialect reads a name as an expression.
+pub fn split(argument: &mut FunctionArg) -> (Option<&Ident>, Option<&mut ast::Expr>) {
     let (name, value) = match argument {
         FunctionArg::Unnamed(value) => (None, value),
         FunctionArg::Named { name, arg, .. }
@@ -357,14 +208,8 @@ impl<'a> Arguments<'a> {
         let Some(ast::Expr::Subquery(subquery)) = self.values.remove(name) else {
             return not_a_table(self.filter, name);
         };
-        let derived = TableFactor::Derived {
-            lateral: false,
-            subquery,
-            alias: None,
-            sample: None,
-        };
         // The alias makes column names unique.
-        LogicalPlanBuilder::from(self.context.plan(derived)?)
+        LogicalPlanBuilder::from(self.context.plan(derived(subquery, None))?)
             .alias(name)?
             .build()
     }

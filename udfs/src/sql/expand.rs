@@ -4,60 +4,44 @@
 //! caller's pieces are put into the parse tree, never into text.
 
 use std::collections::HashMap;
-use std::convert::Infallible;
-use std::ops::ControlFlow::{self, Continue};
 
 use datafusion::common::Result;
 use datafusion::logical_expr::planner::RelationPlannerContext;
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
-use datafusion::sql::sqlparser::ast::{
-    Expr, Ident, ObjectName, Query, TableAlias, TableFactor, Value, VisitMut, VisitorMut,
-};
+use datafusion::sql::sqlparser::ast::{Expr, Ident, ObjectName, Query, TableFactor, Value};
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
 use itertools::Itertools;
 
-use super::arguments::{as_call, bind, prepare};
+use super::arguments::{as_call, bind};
+use super::budget::{Budget, TooLarge};
 use super::calls::SELECT_ALL;
+use super::prepare::prepare;
 use super::stream::require;
+use super::tree::{Step, alias, derived, try_walk};
 use crate::FilterDoc;
 
 /// Leaves a call with wrong arguments as it is, for the planner to refuse.
-pub fn expand(factor: &mut TableFactor) {
-    let Some((function, arguments)) = as_call(factor) else {
-        return;
-    };
-    let Some(definition) = function.definition() else {
-        return;
-    };
-    let Ok(values) = bind(function, arguments.clone()) else {
-        return;
-    };
-    let TableFactor::Table {
-        alias,
-        with_ordinality: false,
-        sample: None,
-        ..
-    } = factor
-    else {
-        return;
-    };
-    let alias = alias.take().unwrap_or_else(|| alias_of(function.name));
-    *factor = TableFactor::Derived {
-        lateral: false,
-        subquery: instantiate(function, definition, values),
-        alias: Some(alias),
-        sample: None,
-    };
-}
-
-fn alias_of(name: &str) -> TableAlias {
-    TableAlias {
-        explicit: true,
-        name: Ident::new(name),
-        columns: Vec::new(),
-        at: None,
+pub fn expand(factor: &mut TableFactor, budget: &mut Budget) -> Result<(), TooLarge> {
+    if let Some((function, arguments)) = as_call(factor)
+        && let Some(definition) = function.definition()
+        && let Ok(values) = bind(function, arguments.clone())
+        && let TableFactor::Table {
+            alias: given,
+            with_ordinality: false,
+            sample: None,
+            ..
+        } = factor
+    {
+        let name = given
+            .take()
+            .unwrap_or_else(|| alias(Ident::new(function.name)));
+        *factor = derived(
+            instantiate(function, definition, values, budget)?,
+            Some(name),
+        );
     }
+    Ok(())
 }
 
 fn parser(sql: &str) -> Parser<'static> {
@@ -69,7 +53,8 @@ fn instantiate(
     function: &FilterDoc,
     definition: &str,
     mut values: HashMap<&str, Expr>,
-) -> Box<Query> {
+    budget: &mut Budget,
+) -> Result<Box<Query>, TooLarge> {
     for parameter in function.parameters() {
         if let Some(default) = parameter.default {
             let parse = || parser(default).parse_expr().expect("it is our own SQL");
@@ -77,19 +62,49 @@ fn instantiate(
         }
     }
     let mut query = parser(definition).parse_query().expect("it is our own SQL");
-    prepare(&mut query);
+    prepare(&mut query, budget)?;
     let own = query.with.iter_mut().flat_map(|with| &mut with.cte_tables);
     let own = own.map(|table| {
         let hidden = private(function, &table.alias.name.value);
         std::mem::replace(&mut table.alias.name, hidden).value
     });
     let own = own.collect_vec();
-    let Continue(()) = query.visit(&mut Relations {
-        function,
-        own: &own,
-        values: &values,
-    });
-    query
+    // On leaving a node, so that the walk never enters what it has put in.
+    try_walk(&mut query, |step| {
+        match step {
+            Step::LeaveTable(table) => {
+                let TableFactor::Table {
+                    name,
+                    alias: given,
+                    args: None,
+                    ..
+                } = table
+                else {
+                    return Ok(());
+                };
+                let written = name.to_string();
+                if own.contains(&written) {
+                    given.get_or_insert_with(|| alias(Ident::new(&written)));
+                    *name = ObjectName::from(private(function, &written));
+                } else if let Some(Expr::Subquery(subquery)) = values.get_mut(&*written) {
+                    budget.spend(subquery)?;
+                    *table = derived(subquery.clone(), Some(alias(private(function, &written))));
+                }
+            }
+            Step::LeaveExpr(expr) => {
+                if let Expr::Value(value) = expr
+                    && let Value::Placeholder(name) = &value.value
+                    && let Some(value) = values.get_mut(&name[1..])
+                {
+                    budget.spend(value)?;
+                    *expr = Expr::Nested(Box::new(value.clone()));
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    })?;
+    Ok(query)
 }
 
 /// A name that no table of the caller's has.
@@ -128,53 +143,4 @@ pub fn plan_argument(
     kept.retain(|column| !replaced.contains(&column.name.as_str()));
     let kept = kept.into_iter().map(datafusion::logical_expr::Expr::Column);
     Ok(Some(LogicalPlanBuilder::from(plan).project(kept)?.build()?))
-}
-
-/// Works leaves first, so that it never enters what it has put in.
-struct Relations<'a> {
-    function: &'a FilterDoc,
-    own: &'a [String],
-    values: &'a HashMap<&'a str, Expr>,
-}
-
-impl VisitorMut for Relations<'_> {
-    type Break = Infallible;
-
-    fn post_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Infallible> {
-        let TableFactor::Table {
-            name,
-            alias,
-            args: None,
-            ..
-        } = factor
-        else {
-            return Continue(());
-        };
-        let written = name.to_string();
-        if self.own.contains(&written) {
-            alias.get_or_insert_with(|| alias_of(&written));
-            *name = ObjectName::from(private(self.function, &written));
-        } else if let Some(Expr::Subquery(subquery)) = self.values.get(&*written) {
-            *factor = TableFactor::Derived {
-                lateral: false,
-                subquery: subquery.clone(),
-                alias: Some(TableAlias {
-                    name: private(self.function, &written),
-                    ..alias_of(&written)
-                }),
-                sample: None,
-            };
-        }
-        Continue(())
-    }
-
-    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Infallible> {
-        if let Expr::Value(value) = expr
-            && let Value::Placeholder(name) = &value.value
-            && let Some(value) = self.values.get(&name[1..])
-        {
-            *expr = Expr::Nested(Box::new(value.clone()));
-        }
-        Continue(())
-    }
 }

@@ -1,16 +1,20 @@
 //! From SQL calls to logical nodes.
 
 mod arguments;
+mod budget;
 mod calls;
 mod compare;
 mod expand;
 mod names;
+mod prepare;
 mod stream;
 mod tables;
+pub mod tree;
 mod windows;
 
-pub use arguments::{named_feeds, prepare_call, prepare_statement, select_all, wrap_in_subquery};
+pub use budget::{Budget, RELATION_NODES, TooLarge};
 pub use names::name_functions;
+pub use prepare::{named_feeds, prepare_call, prepare_statement};
 pub use stream::reads;
 pub use tables::TableFilters;
 pub use windows::{WindowFilters, window_functions};

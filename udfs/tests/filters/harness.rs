@@ -269,7 +269,7 @@ impl Session {
             inner = &mut explain.statement;
         }
         if let Statement::Statement(statement) = inner {
-            tine_udfs::prepare_statement(statement);
+            tine_udfs::prepare_statement(statement).unwrap();
         }
         state.statement_to_plan(statement).await
     }
