@@ -21,11 +21,10 @@ use tine_store::Store;
 
 use crate::catalog::{DATABASE, SCHEMA};
 use crate::distributed::{self, Cluster};
-use crate::empty_subquery::EmptySubqueryIsNull;
 use crate::figure::FigurePlanner;
+use crate::functions::packs::Packs;
 use crate::numbers::{self, CheckConstantArithmetic, MatchOperands, PostgresTypes};
-use crate::packs::Packs;
-use crate::postgres::{self, SessionZone};
+use crate::postgres::{self, EmptySubqueryIsNull, SessionZone};
 use crate::scan::{
     AggregateOnCodes, ForgetOptionalConstants, SkipBlocksBelowTop, SpareWindowSorts,
 };
@@ -198,6 +197,11 @@ impl Engine {
             .expect("a session state takes any function");
         state
     }
+}
+
+/// Nanoseconds since 1970.
+pub(crate) fn now() -> i64 {
+    chrono::Utc::now().timestamp_nanos_opt().unwrap_or(i64::MAX)
 }
 
 fn machine_memory() -> usize {

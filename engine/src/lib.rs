@@ -18,11 +18,8 @@
 
 mod assert;
 mod catalog;
-mod copy;
-mod dependencies;
 pub mod diff;
 pub mod distributed;
-mod empty_subquery;
 mod engine;
 mod error;
 pub mod explore;
@@ -30,14 +27,9 @@ mod export;
 mod feeds;
 mod figure;
 mod functions;
-mod ingest;
-mod listing;
 pub mod live;
-mod metadata;
 mod numbers;
 pub mod output;
-mod packs;
-mod perfetto_hints;
 mod planning;
 pub mod postgres;
 mod report;
@@ -47,27 +39,24 @@ mod score;
 mod session;
 mod sql;
 mod tables;
-mod typed_events;
 pub mod upkeep;
 mod vectorised;
-mod views;
 mod window_memory;
-mod writes;
 
+pub use catalog::listing::{FunctionDoc, Relation};
 pub use datafusion::execution::SendableRecordBatchStream as RowStream;
 pub use engine::{Config, Engine, STACK_BYTES, runtime};
 pub use error::{Error, ErrorKind, Result};
 pub use export::Moment;
+pub use feeds::{IngestRequest, Ingested, Landing};
 pub use figure::Figure;
-pub use ingest::{IngestRequest, Ingested, Landing};
-pub use listing::{FunctionDoc, Relation};
 pub use report::Report;
 pub use schedule::{Clock, Run, Scheduler};
 pub use score::{Folders, Score, Step, Verdict, read_text, read_text_file};
 pub use session::{Access, Description, Outcome, Session, Temporaries};
 pub use sql::{
-    Command, Copy, CopyTarget, FeedChange, Grammar, Lexed, Statement, Value, Variables,
-    array_items, check_length, constant_text, identifier, implied_name, is_complete, parse,
-    parse_lexed, split, template, words,
+    Command, Copy, CopyTarget, Grammar, Lexed, Statement, Value, Variables, array_items,
+    check_length, column_name, constant, constant_text, identifier, implied_name, is_complete,
+    parse, parse_lexed, split, template, words,
 };
 pub use tine_udfs::{FilterDoc, FilterKind, catalog as filters};

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{DataType, Schema, SchemaRef};
-use datafusion::catalog::SchemaProvider;
+
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::execution::{FunctionRegistry, SendableRecordBatchStream, SessionState};
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
@@ -12,12 +12,12 @@ use datafusion::physical_plan::execute_stream;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::sql::parser::Statement as DfStatement;
 use datafusion::sql::sqlparser::ast::{self, Query};
-use futures::StreamExt;
 use futures::future::BoxFuture;
+use futures::{StreamExt, TryStreamExt};
 
 use crate::catalog::{Catalog, DATABASE, SCHEMA};
 use crate::functions::expand_calls;
-use crate::perfetto_hints::with_equivalent;
+
 use crate::sql::{self, visible_name};
 use crate::{Error, ErrorKind, Result};
 
@@ -31,9 +31,26 @@ pub(crate) fn query_statement(query: Box<Query>) -> DfStatement {
     DfStatement::Statement(Box::new(ast::Statement::Query(query)))
 }
 
+fn tree_of(mut statement: &mut DfStatement) -> Result<&mut ast::Statement> {
+    while let DfStatement::Explain(explain) = statement {
+        statement = &mut explain.statement;
+    }
+    let DfStatement::Statement(statement) = statement else {
+        return Err(
+            Error::new(ErrorKind::Unsupported, "this statement is not supported")
+                .with_help("load files with tine ingest"),
+        );
+    };
+    Ok(statement)
+}
+
 impl Planning {
     pub async fn plan(&self, statement: DfStatement) -> Result<LogicalPlan> {
         self.plan_within(statement, &[]).await
+    }
+
+    pub async fn plan_query(&self, query: Box<Query>) -> Result<LogicalPlan> {
+        self.plan_read(query_statement(query)).await
     }
 
     /// Plans something that must only read.
@@ -69,24 +86,19 @@ impl Planning {
                     self.plan_all_views().await;
                 }
             }
+            sql::check_size(tree_of(&mut statement)?, |view| {
+                self.catalog.relations_in(view)
+            })?;
             self.state
                 .statement_to_plan(statement)
                 .await
-                .map_err(|error| with_equivalent(self.with_suggestion(error.into())))
+                .map_err(|error| self.with_hint(error.into()))
         })
     }
 
     /// Everything that happens to a parse tree before DataFusion sees it.
-    pub async fn prepare(&self, mut statement: &mut DfStatement, outermost: bool) -> Result<()> {
-        while let DfStatement::Explain(explain) = statement {
-            statement = &mut explain.statement;
-        }
-        let DfStatement::Statement(statement) = statement else {
-            return Err(
-                Error::new(ErrorKind::Unsupported, "this statement is not supported")
-                    .with_help("load files with tine ingest"),
-            );
-        };
+    pub async fn prepare(&self, statement: &mut DfStatement, outermost: bool) -> Result<()> {
+        let statement = tree_of(statement)?;
         let of_packs = expand_calls(&self.catalog, statement)?.feeds;
         for feed in tine_udfs::named_feeds(statement)
             .into_iter()
@@ -96,39 +108,6 @@ impl Planning {
         }
         self.expand_typed_events(statement).await?;
         sql::rewrite(statement, outermost)
-    }
-
-    fn with_suggestion(&self, error: Error) -> Error {
-        if let Some(rest) = error.message.strip_prefix("table function '")
-            && let Some(name) = rest.strip_suffix("' not found")
-        {
-            let stored = self.catalog.function_names();
-            let filters = tine_udfs::catalog().iter().map(|filter| filter.name);
-            let known = stored.iter().map(String::as_str).chain(filters);
-            if known.clone().any(|known| known == name) {
-                let message = format!("{name} cannot be called with LATERAL");
-                return Error::new(ErrorKind::Unsupported, message)
-                    .with_help("give it a table of all the rows, or call it once for each");
-            }
-            return Error::unknown(error.kind, "table function", name, known);
-        }
-        let name = error
-            .message
-            .strip_prefix("table 'tine.public.")
-            .and_then(|rest| rest.strip_suffix("' not found"));
-        let Some(name) = name else { return error };
-        let tables = self.catalog.table_names();
-        let unknown = Error::unknown(error.kind, "table", name, tables.iter().map(String::as_str));
-        let unknown = Error {
-            position: error.position,
-            ..unknown
-        };
-        match self.catalog.reading.snapshot().feeds.contains_key(name) {
-            true => unknown.with_help(format!(
-                "that is a feed: select FROM intervals, samples or events WHERE feed = '{name}'"
-            )),
-            false => unknown,
-        }
     }
 
     /// The columns that [`Self::run`] will give.
@@ -161,6 +140,13 @@ impl Planning {
             )?)
         });
         Ok(Box::pin(RecordBatchStreamAdapter::new(schema, batches)))
+    }
+
+    pub async fn first_rows(&self, plan: LogicalPlan, most: usize) -> Result<RecordBatch> {
+        let plan = LogicalPlanBuilder::new(plan).limit(0, Some(most))?;
+        let rows = self.run(plan.build()?).await?;
+        let (schema, batches): (_, Vec<_>) = (rows.schema(), rows.try_collect().await?);
+        Ok(arrow::compute::concat_batches(&schema, &batches)?)
     }
 
     /// `args -> 'key'` is a union, which no client reads; it leaves as JSON text.

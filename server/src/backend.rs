@@ -76,7 +76,7 @@ impl Backend {
 
     /// Takes these settings, if the engine does.
     pub fn adopt(&mut self, settings: Settings) -> Result<()> {
-        let wanted = settings.for_engine();
+        let wanted = settings.for_engine(&self.session);
         for (name, _) in self
             .given_to_engine
             .extract_if(.., |name, _| !wanted.contains_key(name))
@@ -280,6 +280,12 @@ impl Backend {
         let statement = self.with_catalog(statement).await?;
         let outcome = self.session.execute(&statement, parameters).await?;
         self.apply_set_config()?;
+        for warning in self.session.warnings(&statement) {
+            self.warn(Error {
+                code: code::WARNING,
+                ..warning.into()
+            });
+        }
         Ok(match (outcome, &statement.command) {
             (Outcome::Rows(rows), _) => Started::Rows(Cursor::new(rows)),
             (Outcome::Done(tag), _) => Started::Done(tag),

@@ -12,6 +12,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// The SQLSTATEs that the engine has no kind for.
 pub mod code {
+    pub const WARNING: &str = "01000";
     pub const CONNECTION_LOST: &str = "08006";
     pub const PROTOCOL_VIOLATION: &str = "08P01";
     pub const UNSUPPORTED: &str = "0A000";

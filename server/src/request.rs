@@ -3,9 +3,7 @@
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 use postgres_types::Type;
-use tine_engine::{
-    Grammar, Lexed, Statement, constant_text, identifier, parse_lexed, split, words,
-};
+use tine_engine::{Grammar, Lexed, Statement, constant, identifier, parse_lexed, split, words};
 
 use crate::error::{Error, Result, code};
 use crate::types;
@@ -337,11 +335,10 @@ impl<'a> Reader<'a> {
         if self.take_any(&["default", "local"]) {
             return Ok(set(vec![(name, None)], local));
         }
-        let values = self.parser.parse_comma_separated(|parser| {
-            let start = parser.peek_token();
-            constant_text(&parser.parse_expr()?)
-                .map_or_else(|| parser.expected("a constant", start), Ok)
-        })?;
+        let mut values = vec![constant(&mut self.parser)?];
+        while self.parser.consume_token(&Token::Comma) {
+            values.push(constant(&mut self.parser)?);
+        }
         Ok(set(vec![(name, Some(values.join(", ")))], local))
     }
 

@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use arrow::array::timezone::Tz;
 use itertools::Itertools;
-use tine_engine::ErrorKind;
+use tine_engine::postgres::{parse_switch, zone_named};
+use tine_engine::{ErrorKind, Session};
 
 use crate::OWNER;
 use crate::error::{Error, Result, code};
@@ -234,17 +235,14 @@ impl Settings {
     }
 
     /// The settings that the engine must follow, and that have been given a value.
-    pub fn for_engine(&self) -> BTreeMap<String, String> {
+    pub fn for_engine(&self, session: &Session) -> BTreeMap<String, String> {
         let layers = self
             .at_login
             .iter()
             .chain(&*self.session)
             .chain(&*self.local);
-        let is_engines = |name: &str| {
-            name == "TimeZone" || name.starts_with("tine.") || name.starts_with("datafusion.")
-        };
         layers
-            .filter(|(name, _)| is_engines(name))
+            .filter(|(name, _)| session.takes_setting(name))
             .map(|(name, value)| (name.clone(), value.clone()))
             .collect()
     }
@@ -299,14 +297,6 @@ impl Setting {
     }
 }
 
-pub fn parse_switch(text: &str) -> Option<bool> {
-    match text.trim().to_ascii_lowercase().as_str() {
-        "on" | "true" | "t" | "yes" | "y" | "1" => Some(true),
-        "off" | "false" | "f" | "no" | "n" | "0" => Some(false),
-        _ => None,
-    }
-}
-
 const UNITS: [(&str, u64); 5] = [
     ("d", 86_400_000),
     ("h", 3_600_000),
@@ -342,8 +332,7 @@ fn timeout_text(timeout: Duration) -> String {
 /// A name, or a number of hours east. Anything else with digits is POSIX's form, which counts
 /// hours west: `GMT-02:00` is two hours ahead, and JDBC sends it so.
 fn parse_time_zone(lower: &str) -> Option<String> {
-    let mut names = chrono_tz::TZ_VARIANTS.iter().map(|zone| zone.name());
-    if let Some(name) = names.find(|name| name.eq_ignore_ascii_case(lower)) {
+    if let Some(name) = zone_named(lower) {
         return Some(name.to_owned());
     }
     let minutes_east = match lower.parse::<f64>() {

@@ -4,7 +4,7 @@ use arrow::array::RecordBatch;
 use datafusion::sql::sqlparser::ast::{
     BinaryOperator as Op, Expr, Ident, Query, SelectItem, SetExpr, UnaryOperator,
 };
-use futures::TryStreamExt;
+
 use itertools::Itertools;
 
 use super::{Checking, MOST_SHOWN};
@@ -147,18 +147,16 @@ impl Checking<'_> {
     }
 
     async fn first_rows(&self, query: Box<Query>) -> Result<Vec<String>> {
-        let mut rows = self.planning.run(self.plan(query).await?).await?;
-        let mut lines = Vec::new();
-        while lines.len() < MOST_SHOWN
-            && let Some(batch) = rows.try_next().await?
-        {
-            for row in 0..batch.num_rows().min(MOST_SHOWN - lines.len()) {
-                lines.push(format!(
-                    "found {}",
-                    named(&batch.slice(row, 1), 0..batch.num_columns())?
-                ));
-            }
-        }
-        Ok(lines)
+        let rows = self
+            .planning
+            .first_rows(self.plan(query).await?, MOST_SHOWN)
+            .await?;
+        let line = |row| {
+            Ok(format!(
+                "found {}",
+                named(&rows.slice(row, 1), 0..rows.num_columns())?
+            ))
+        };
+        (0..rows.num_rows()).map(line).collect()
     }
 }

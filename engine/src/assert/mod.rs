@@ -11,7 +11,7 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::sql::sqlparser::ast::{Expr, Query};
 use futures::TryStreamExt;
 
-use crate::planning::{Planning, query_statement};
+use crate::planning::Planning;
 use crate::score::Folders;
 use crate::session::bind;
 use crate::sql::template::select;
@@ -73,7 +73,7 @@ impl Checking<'_> {
     }
 
     async fn plan(&self, query: Box<Query>) -> Result<LogicalPlan> {
-        let plan = self.planning.plan_read(query_statement(query)).await?;
+        let plan = self.planning.plan_query(query).await?;
         bind(plan, self.parameters.clone())
     }
 

@@ -170,7 +170,17 @@ impl Checking<'_> {
             .build()?;
         let rows = self.planning.run(plan).await?;
         let (schema, mut csv) = (rows.schema(), Vec::new());
-        if write_rows(&RowFormat::Csv(Csv::default()), rows, &mut csv).await? > MOST_ROWS as u64 {
+        // A NULL alone would be a blank line, which readers of CSV skip.
+        let null = if schema.fields().len() == 1 {
+            "\"\""
+        } else {
+            ""
+        };
+        let format = RowFormat::Csv(Csv {
+            null,
+            ..Csv::default()
+        });
+        if write_rows(&format, rows, &mut csv).await? > MOST_ROWS as u64 {
             let message = format!("MATCHES compares at most {MOST_ROWS} rows");
             return Err(Error::new(ErrorKind::TooComplex, message).with_help("compare totals"));
         }

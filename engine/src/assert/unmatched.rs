@@ -8,7 +8,7 @@ use datafusion::common::Column;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::utils::{conjunction, split_conjunction};
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Operator, TableScan};
-use futures::TryStreamExt;
+
 use futures::future::BoxFuture;
 use itertools::Itertools;
 
@@ -116,17 +116,10 @@ impl Planning {
     }
 
     async fn is_empty(&self, rows: LogicalPlanBuilder, condition: &Expr) -> Result<bool> {
-        let first = rows
+        let ones = rows
             .filter(condition.clone())?
-            .project([datafusion::prelude::lit(1)])?
-            .limit(0, Some(1))?;
-        let mut rows = self.run(first.build()?).await?;
-        while let Some(batch) = rows.try_next().await? {
-            if batch.num_rows() > 0 {
-                return Ok(false);
-            }
-        }
-        Ok(true)
+            .project([datafusion::prelude::lit(1)])?;
+        Ok(self.first_rows(ones.build()?, 1).await?.num_rows() == 0)
     }
 }
 

@@ -60,11 +60,14 @@ impl Engine {
             None => tine_udfs::wildcard_match(choice, &feed.name),
         });
         let fitting = fitting.map(|feed| feed.name.clone()).collect_vec();
-        if fitting.is_empty() {
-            Err(unknown)
-        } else {
-            Ok(fitting)
-        }
+        let message = match label {
+            _ if !fitting.is_empty() => return Ok(fitting),
+            Some(_) => format!("no feed has the label {choice}"),
+            None if choice.contains(['*', '?', ',']) => format!("no feed's name fits \"{choice}\""),
+            None => return Err(unknown),
+        };
+        Err(Error::new(unknown.kind, message)
+            .with_help("SELECT feed, labels FROM feeds lists them"))
     }
 
     pub async fn diff(self: &Arc<Self>, request: Request) -> Result<Diff> {
@@ -127,11 +130,7 @@ impl Diff {
             .await?;
         let statement = line.expect("there is a statement").statement;
         let outcome = self.session.execute(&statement, Vec::new()).await;
-        let unplaced = |error| Error {
-            position: None,
-            ..error
-        };
-        Ok((outcome.map_err(unplaced)?, statement.text))
+        Ok((outcome.map_err(Error::unplaced)?, statement.text))
     }
 
     async fn query(&mut self, sql: &str) -> Result<RowStream> {
@@ -181,11 +180,19 @@ impl Diff {
         let lacking = format!(
             "SELECT feed FROM feeds WHERE {both} EXCEPT SELECT DISTINCT feed FROM {rows} {both}"
         );
-        match self.first_row(&lacking).await? {
-            [feed] if feed.is_empty() => Ok(rows),
-            [feed] => Err(Error::new(ErrorKind::InvalidQuery, format!("the feed \"{feed}\" has no {what}"))
-                .with_help("choose with --calls or --stacks; to compare counters, draw them with tine plot runs")),
+        let [feed] = self.first_row(&lacking).await?;
+        if feed.is_empty() {
+            return Ok(rows);
         }
+        let message = format!("the feed \"{feed}\" has no {what}");
+        self.variables.insert("lacking".into(), Value::Text(feed));
+        let kinds = "SELECT string_agg(kind, ', ' ORDER BY kind) \
+                     FROM (SELECT DISTINCT kind FROM stacks WHERE feed = :lacking)";
+        let help = match self.first_row(kinds).await? {
+            [kinds] if !kinds.is_empty() => format!("choose with --stacks=KIND; it has {kinds}"),
+            _ => "choose with --calls or --stacks; to compare counters, draw them with tine plot runs".into(),
+        };
+        Err(Error::new(ErrorKind::InvalidQuery, message).with_help(help))
     }
 
     /// The first rows of `compare`.

@@ -48,13 +48,8 @@ pub struct Exporter<'a> {
     memory: MemoryReservation,
 }
 
-/// What every timed table starts with.
-struct Row<'a> {
-    index: usize,
-    feedlet: usize,
-    ts: i64,
-    name: &'a str,
-}
+/// A row's place in its batch, and what every timed table starts with: feedlet, time and name.
+type Row<'a> = (usize, usize, i64, &'a str);
 
 impl<'a> Exporter<'a> {
     pub fn new(
@@ -96,11 +91,13 @@ impl<'a> Exporter<'a> {
 
     pub fn write(&mut self, table: Table, batch: &RecordBatch) -> Result<()> {
         let (feedlets, times, names) = (integers(batch, 0)?, integers(batch, 1)?, texts(batch, 2)?);
-        let row = |index| Row {
-            index,
-            feedlet: feedlets.value(index) as usize,
-            ts: times.value(index),
-            name: names.value(index),
+        let row = |index| {
+            (
+                index,
+                feedlets.value(index) as usize,
+                times.value(index),
+                names.value(index),
+            )
         };
         let rows = (0..batch.num_rows()).map(row);
         match table {
@@ -125,13 +122,7 @@ impl<'a> Exporter<'a> {
             integers(batch, 8)?,
             integers(batch, 9)?,
         );
-        for Row {
-            index,
-            feedlet,
-            ts,
-            name,
-        } in rows
-        {
+        for (index, feedlet, ts, name) in rows {
             let (dur, id, parent) = (
                 durations.value(index),
                 ids.value(index),
@@ -184,23 +175,16 @@ impl<'a> Exporter<'a> {
         mut rows: impl Iterator<Item = Row<'b>>,
     ) -> Result<()> {
         let (categories, args) = (texts(batch, 3)?, texts(batch, 4)?);
-        rows.try_for_each(
-            |Row {
-                 index,
-                 feedlet,
-                 ts,
-                 name,
-             }| {
-                let record =
-                    self.writer
-                        .begin("i", name, self.threads.lane(feedlet, Lane::Intervals(0)).0);
-                record.ts(ts).member("s", "t").end(
-                    cell(&categories, index),
-                    cell(&args, index),
-                    &RecordNote::default(),
-                )
-            },
-        )
+        rows.try_for_each(|(index, feedlet, ts, name)| {
+            let record =
+                self.writer
+                    .begin("i", name, self.threads.lane(feedlet, Lane::Intervals(0)).0);
+            record.ts(ts).member("s", "t").end(
+                cell(&categories, index),
+                cell(&args, index),
+                &RecordNote::default(),
+            )
+        })
     }
 
     /// Viewers and Tine both name a series by the record's name, a space and the argument's key.
@@ -210,13 +194,7 @@ impl<'a> Exporter<'a> {
         rows: impl Iterator<Item = Row<'b>>,
     ) -> Result<()> {
         let values = batch.column(3).as_primitive::<Float64Type>();
-        for Row {
-            index,
-            feedlet,
-            ts,
-            name,
-        } in rows
-        {
+        for (index, feedlet, ts, name) in rows {
             let (thread, _) = self.threads.lane(feedlet, Lane::Samples);
             let parts = name
                 .rsplit_once(' ')
@@ -261,13 +239,7 @@ impl<'a> Exporter<'a> {
             integers(batch, 5)?,
             integers(batch, 6)?,
         );
-        for Row {
-            index,
-            feedlet,
-            ts,
-            name,
-        } in rows
-        {
+        for (index, feedlet, ts, name) in rows {
             let (thread, tid) = self.threads.lane(feedlet, Lane::States);
             let (cpu, waker) = (
                 cell(&cpus, index).map(|cpu| cpu as u16),
@@ -306,13 +278,7 @@ impl<'a> Exporter<'a> {
         let (weights, lists) = (integers(batch, 3)?, batch.column(4).as_list::<i32>());
         let names = cast(lists.values(), &DataType::Utf8View)?;
         let names = names.as_string_view();
-        for Row {
-            index,
-            feedlet,
-            ts,
-            name: kind,
-        } in rows
-        {
+        for (index, feedlet, ts, kind) in rows {
             let (mut frame, mut leaf) = (None, "sample");
             for place in (lists.value_offsets()[index]..lists.value_offsets()[index + 1]).rev() {
                 let next = self.frames.len();

@@ -38,11 +38,7 @@ pub(crate) fn expand_query(table: &mut TableFactor) -> crate::Result<()> {
     {
         tine_udfs::tree::wrap_in_subquery(query);
         if let Some(sql) = constant_text(query) {
-            let unplaced = |error| Error {
-                position: None,
-                ..error
-            };
-            *query = ast::Expr::Subquery(parse_query(&sql).map_err(unplaced)?);
+            *query = ast::Expr::Subquery(parse_query(&sql).map_err(Error::unplaced)?);
         }
     }
     Ok(())

@@ -2,20 +2,19 @@
 
 mod body;
 mod expand;
+pub(crate) mod packs;
+mod typed_events;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arrow::datatypes::DataType;
-use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
-use datafusion::logical_expr::{self, LogicalPlan};
 use datafusion::sql::sqlparser::ast::{Expr, FunctionArg, Query, Value};
 use itertools::Itertools;
 use tine_store::{Change, Snapshot};
 
 use crate::catalog::Catalog;
-use crate::dependencies::Object;
-use crate::planning::{Planning, query_statement};
+use crate::catalog::dependencies::Object;
+use crate::planning::Planning;
 use crate::sql::template::{select, select_all};
 use crate::sql::{Function, IfExists, parse_query};
 use crate::{Command, Error, ErrorKind, FunctionDoc, Result, parse};
@@ -59,6 +58,7 @@ impl Function {
             arguments: self.arguments(),
             description: comment.map(str::trim).join(" "),
             sql: self.body.clone(),
+            definition: self.sql.clone(),
         }
     }
 
@@ -83,14 +83,8 @@ impl Function {
             .map_err(|error| self.blame(error))
     }
 
-    /// A place in the body is no place in the caller's text.
     fn blame(&self, error: Error) -> Error {
-        let line = error.position.map(|(line, _)| format!(", line {line}"));
-        let place = format!("function \"{}\"{}", self.name, line.unwrap_or_default());
-        Error {
-            position: None,
-            ..error.about(place)
-        }
+        error.within(format_args!("function \"{}\"", self.name))
     }
 
     /// A call with NULL for each value, and a stand-in for each table.
@@ -128,21 +122,6 @@ impl Catalog {
         names.extend(self.temporary_functions.lock().keys().cloned());
         names.into_iter().sorted().dedup().collect()
     }
-}
-
-/// The type of each of a client's parameters that is cast, as a function's arguments are.
-pub(crate) fn cast_parameters(plan: &LogicalPlan) -> Result<HashMap<String, DataType>> {
-    let mut types = HashMap::new();
-    let mut note = |expr: &logical_expr::Expr| {
-        if let logical_expr::Expr::Cast(cast) = expr
-            && let logical_expr::Expr::Placeholder(parameter) = &*cast.expr
-        {
-            types.insert(parameter.id.clone(), cast.field.data_type().clone());
-        }
-        Ok(TreeNodeRecursion::Continue)
-    };
-    plan.apply_with_subqueries(|node| node.apply_expressions(|expr| expr.apply(&mut note)))?;
-    Ok(types)
 }
 
 /// Has the session know a function until this is dropped, even by a cancelled statement.
@@ -206,7 +185,7 @@ impl Planning {
             self.refuse_temporaries("function", &uses)?;
         }
         let takes_table = function.parameters.iter().any(|p| p.data_type.is_none());
-        match self.plan_read(query_statement(function.trial_call())).await {
+        match self.plan_query(function.trial_call()).await {
             Err(error) => match error.kind {
                 UndefinedColumn | AmbiguousColumn | Ungrouped if takes_table => Ok(()),
                 UndefinedColumn

@@ -96,7 +96,7 @@ impl Engine {
     /// Adds the rows, all or none, to the feed that they name. Returning means durable.
     pub(crate) async fn insert_into_feed(&self, table: Table, mut rows: RowStream) -> Result<u64> {
         let gathered = Gathered::up_to(self.memory / MEMORY_SHARE);
-        let (now, mut feed, mut count) = (crate::ingest::now(), None::<String>, 0);
+        let (now, mut feed, mut count) = (crate::engine::now(), None::<String>, 0);
         while let Some(batch) = rows.try_next().await? {
             if batch.num_rows() == 0 {
                 continue;

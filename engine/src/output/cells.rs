@@ -2,7 +2,7 @@
 
 use arrow::array::{Array, AsArray};
 use arrow::buffer::NullBuffer;
-use arrow::datatypes::{DataType, Float64Type};
+use arrow::datatypes::DataType;
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 
 use crate::Result;
@@ -36,22 +36,17 @@ impl<'a> Cells<'a> {
         } else if let Some(texts) = self.column.as_string_view_opt() {
             return Ok(Some(texts.value(row)));
         }
-        if let Some(doubles) = self.column.as_primitive_opt::<Float64Type>()
-            && doubles.value(row).is_infinite()
-        {
-            return Ok(Some(if doubles.value(row) > 0.0 {
-                "Infinity"
-            } else {
-                "-Infinity"
-            }));
-        }
         buffer.clear();
         self.formatter.value(row).write(buffer)?;
         Ok(Some(match self.column.data_type() {
             DataType::Decimal128(_, 1..) | DataType::Decimal256(_, 1..) => {
                 buffer.trim_end_matches('0').trim_end_matches('.')
             }
-            DataType::Float32 | DataType::Float64 => buffer.strip_suffix(".0").unwrap_or(buffer),
+            DataType::Float32 | DataType::Float64 => match buffer.as_str() {
+                "inf" => "Infinity",
+                "-inf" => "-Infinity",
+                number => number.strip_suffix(".0").unwrap_or(number),
+            },
             _ => buffer,
         }))
     }

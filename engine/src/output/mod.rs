@@ -1,12 +1,11 @@
-//! Writes results as text, CSV, JSON, Parquet and Arrow, and puts files in place only when whole.
+//! Writes results as text, CSV, JSON, Parquet and Arrow.
 
 mod cells;
+mod file;
 mod table;
 mod text;
 
-use std::fs::File;
-use std::io::{BufWriter, Write};
-use std::path::Path;
+use std::io::Write;
 use std::sync::Arc;
 
 use arrow::datatypes::{Schema, SchemaRef};
@@ -19,9 +18,11 @@ use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
 
 pub use cells::Cells;
+pub use file::write_file;
 pub use table::{escape_markup, printable};
 pub use text::Csv;
 
+use crate::postgres::parse_switch;
 use crate::{Copy, Error, ErrorKind, Result};
 
 #[derive(Clone, Debug)]
@@ -61,11 +62,7 @@ impl RowFormat {
             )
         })?;
         for (option, value) in copy.options.iter().filter(|(option, _)| option != "format") {
-            let switch = match value.as_deref() {
-                None | Some("true" | "on" | "1") => Some(true),
-                Some("false" | "off" | "0") => Some(false),
-                _ => None,
-            };
+            let switch = value.as_deref().map_or(Some(true), parse_switch);
             match (
                 &mut format,
                 option.as_str(),
@@ -74,7 +71,9 @@ impl RowFormat {
             ) {
                 (Self::Csv(csv), "header", Some(on), _) => csv.header = on,
                 (Self::Csv(csv), "raw", Some(on), _) => csv.raw = on,
-                (Self::Csv(csv), "delimiter", _, Some(&[delimiter])) => csv.delimiter = delimiter,
+                (Self::Csv(csv), "delimiter", _, Some(&[byte])) if is_delimiter(byte) => {
+                    csv.delimiter = byte
+                }
                 _ => {
                     return Err(invalid(format!(
                         "{name} cannot be written with this {} option",
@@ -86,6 +85,11 @@ impl RowFormat {
         }
         Ok(format)
     }
+}
+
+/// Numbers are never quoted, so it must be nothing that they hold.
+fn is_delimiter(byte: u8) -> bool {
+    !byte.is_ascii_alphanumeric() && !b".-+\"\r\n".contains(&byte)
 }
 
 /// Returns the number of rows.
@@ -171,46 +175,4 @@ fn with_unique_names(schema: &Schema) -> SchemaRef {
         .zip(names)
         .map(|(field, name)| field.as_ref().clone().with_name(name));
     Arc::new(Schema::new(fields.collect::<Vec<_>>()))
-}
-
-/// Writes beside `path` and renames, so that a failure leaves what was there.
-pub async fn write_file<T>(
-    path: &Path,
-    write: impl AsyncFnOnce(&mut BufWriter<File>) -> Result<T>,
-) -> Result<T> {
-    let cannot = |error: std::io::Error| {
-        let cause = std::io::Error::from(error.kind());
-        let cause = if cause.kind() == std::io::ErrorKind::NotFound {
-            "its folder does not exist".into()
-        } else {
-            cause.to_string()
-        };
-        Error::new(
-            ErrorKind::Io,
-            format!("cannot write {}: {cause}", path.display()),
-        )
-    };
-    let target = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-    let existing = path.metadata().ok();
-    // A pipe or a device cannot be renamed over.
-    let (file, staged) = if existing.as_ref().is_some_and(|found| !found.is_file()) {
-        (File::create(path).map_err(cannot)?, None)
-    } else {
-        let folder = target.parent().unwrap_or(Path::new(""));
-        let (file, staged) = tempfile::Builder::new()
-            .make_in(folder, |path| File::create_new(path))
-            .map_err(cannot)?
-            .into_parts();
-        existing
-            .map_or(Ok(()), |found| file.set_permissions(found.permissions()))
-            .map_err(cannot)?;
-        (file, Some(staged))
-    };
-    let mut file = BufWriter::new(file);
-    let written = write(&mut file).await?;
-    file.flush().map_err(cannot)?;
-    staged
-        .map_or(Ok(()), |staged| staged.persist(&target))
-        .map_err(|refused| cannot(refused.error))?;
-    Ok(written)
 }

@@ -14,6 +14,7 @@ use crate::Result;
 pub struct Csv {
     pub header: bool,
     pub delimiter: u8,
+    pub null: &'static str,
     /// Leaves text alone that a spreadsheet would run as a formula. Otherwise it gets a `'` first.
     pub raw: bool,
 }
@@ -23,6 +24,7 @@ impl Default for Csv {
         Self {
             header: true,
             delimiter: b',',
+            null: "",
             raw: false,
         }
     }
@@ -51,7 +53,7 @@ impl Csv {
                 match cells.get(row, &mut buffer)? {
                     Some(number) if cells.is_number() => lines.extend_from_slice(number.as_bytes()),
                     Some(text) => self.push_text(text, &mut lines),
-                    None => {}
+                    None => lines.extend_from_slice(self.null.as_bytes()),
                 }
                 lines.push(self.delimiter);
             }

@@ -79,6 +79,15 @@ pub(crate) fn quote_literal(text: &str) -> String {
     format!("'{}'", text.replace('\'', "''"))
 }
 
+/// A boolean, in any of its spellings.
+pub fn parse_switch(text: &str) -> Option<bool> {
+    match text.trim().to_ascii_lowercase().as_str() {
+        "on" | "true" | "t" | "yes" | "y" | "1" => Some(true),
+        "off" | "false" | "f" | "no" | "n" | "0" => Some(false),
+        _ => None,
+    }
+}
+
 /// The parts of a name such as `public."My view"`.
 pub fn name_parts(name: &str) -> Result<Vec<String>> {
     let mut parser = Parser::new(&PostgreSqlDialect {}).try_with_sql(name)?;

@@ -18,6 +18,25 @@ use datafusion::logical_expr::{
 use datafusion::optimizer::AnalyzerRule;
 
 use crate::numbers::rewrite_plan;
+use crate::{Error, ErrorKind};
+
+fn zone_names() -> impl Iterator<Item = &'static str> {
+    chrono_tz::TZ_VARIANTS.iter().map(|zone| zone.name())
+}
+
+/// The proper spelling of a zone's name, given in any case.
+pub fn zone_named(name: &str) -> Option<&'static str> {
+    zone_names().find(|known| known.eq_ignore_ascii_case(name))
+}
+
+/// A zone's name or an offset, as Arrow reads it.
+pub(crate) fn checked_zone(zone: &str) -> crate::Result<&str> {
+    match zone.parse::<Tz>() {
+        Ok(_) => Ok(zone),
+        Err(_) => zone_named(zone)
+            .ok_or_else(|| Error::unknown(ErrorKind::InvalidTime, "time zone", zone, zone_names())),
+    }
+}
 
 fn in_zone(zone: Option<&str>) -> DataType {
     DataType::Timestamp(TimeUnit::Nanosecond, zone.map(Into::into))
@@ -139,11 +158,7 @@ impl ScalarUDFImpl for AtTimeZone {
             ColumnarValue::Scalar(name) if let Some(Some(name)) = name.try_as_str() => name,
             _ => return exec_err!("a time zone must be a constant, such as 'Europe/Paris'"),
         };
-        let name = if name.eq_ignore_ascii_case("utc") {
-            "UTC"
-        } else {
-            name
-        };
+        let name = checked_zone(name)?;
         let zone: Tz = name.parse()?;
         let moments = cast(
             &call.args[1].to_array(call.number_rows)?,

@@ -7,17 +7,17 @@ pub(crate) mod page;
 pub(crate) mod predefined;
 mod table;
 
-use std::path::Path;
 use std::sync::Arc;
 
-use datafusion::logical_expr::LogicalPlanBuilder;
+use arrow::array::RecordBatch;
+
 use datafusion::sql::sqlparser::ast::{self, Query};
-use futures::TryStreamExt;
+
 use tine_figures::Format;
 
 use crate::assert::Checking;
-use crate::packs::in_file;
-use crate::planning::{Planning, query_statement};
+
+use crate::planning::Planning;
 use crate::score::{Folders, Line, Script, at_line};
 use crate::sql::{Value, Variables};
 use crate::{Access, Command, Engine, Error, Result, Session, feeds};
@@ -109,7 +109,7 @@ pub(crate) async fn chapters(
             true => script.next(session).await,
             false => script.skip_to_assertion(),
         };
-        let Some(line) = line.map_err(|error| in_file(error, Path::new(file)))? else {
+        let Some(line) = line.map_err(|error| error.within(file))? else {
             chapters.retain(|chapter| !chapter.sections.is_empty());
             return Ok(chapters);
         };
@@ -138,8 +138,7 @@ pub(crate) async fn chapters(
             chapter.sections.push(Section {
                 title: line.comment.first().copied().unwrap_or_default().into(),
                 explanation: line.comment.get(1..).unwrap_or_default().join(" "),
-                content: content
-                    .map_err(|error| in_file(at_line(error, line.number), Path::new(file))),
+                content: content.map_err(|error| at_line(error, line.number).within(file)),
                 sql: line.statement.text,
             });
         }
@@ -151,7 +150,7 @@ async fn content(session: &mut Session, line: &Line<'_>) -> Result<Option<String
     let planning = session.planning().await?;
     let query = match (&line.statement.command, line.statement.standard()) {
         (Command::Copy(copy), _) if !copy.figures.is_empty() => {
-            if first_rows(&planning, &copy.query, 1).await?.is_empty() {
+            if first_rows(&planning, &copy.query, 1).await?.num_rows() == 0 {
                 return Ok(None);
             }
             let svg = planning.render(copy, Format::Svg).await?;
@@ -169,30 +168,13 @@ async fn content(session: &mut Session, line: &Line<'_>) -> Result<Option<String
                 .map(|_| None);
         }
     };
-    let batches = first_rows(&planning, query, MOST_ROWS + 1).await?;
-    let Some(first) = batches.first() else {
-        return Ok(None);
-    };
-    table::write(&arrow::compute::concat_batches(
-        first.schema_ref(),
-        &batches,
-    )?)
-    .map(Some)
+    let rows = first_rows(&planning, query, MOST_ROWS + 1).await?;
+    (rows.num_rows() > 0)
+        .then(|| table::write(&rows))
+        .transpose()
 }
 
-/// Without empty batches.
-async fn first_rows(
-    planning: &Planning,
-    query: &Query,
-    most: usize,
-) -> Result<Vec<arrow::array::RecordBatch>> {
-    let plan = planning
-        .plan_read(query_statement(Box::new(query.clone())))
-        .await?;
-    let plan = LogicalPlanBuilder::new(plan)
-        .limit(0, Some(most))?
-        .build()?;
-    let mut batches: Vec<_> = planning.run(plan).await?.try_collect().await?;
-    batches.retain(|batch| batch.num_rows() > 0);
-    Ok(batches)
+async fn first_rows(planning: &Planning, query: &Query, most: usize) -> Result<RecordBatch> {
+    let plan = planning.plan_query(Box::new(query.clone())).await?;
+    planning.first_rows(plan, most).await
 }

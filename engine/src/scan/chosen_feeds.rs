@@ -15,7 +15,7 @@ use datafusion::logical_expr::{Expr, Filter, LogicalPlan, LogicalPlanBuilder, li
 use datafusion::physical_plan::collect;
 
 use super::is_row_predicate;
-use crate::metadata::MetadataTable;
+use crate::catalog::metadata::MetadataTable;
 
 /// A longer list of names would take more time to plan than it is likely to save.
 const MOST_NAMES: usize = 5000;

@@ -50,7 +50,7 @@ struct Running {
 
 impl Scheduler {
     pub fn new(engine: Arc<Engine>, folders: Folders) -> Self {
-        Self::with_clock(engine, folders, Arc::new(crate::ingest::now))
+        Self::with_clock(engine, folders, Arc::new(crate::engine::now))
     }
 
     pub fn with_clock(engine: Arc<Engine>, folders: Folders, clock: Clock) -> Self {

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 
-use arrow::array::{BooleanArray, RecordBatch};
+use arrow::array::RecordBatch;
 use datafusion::catalog::{MemTable, TableProvider};
 use datafusion::physical_plan::memory::MemoryStream;
 use itertools::Itertools;
@@ -13,7 +13,8 @@ use uuid::Uuid;
 use super::trigger;
 use crate::Result;
 use crate::catalog::Reading;
-use crate::metadata::{batch, bigint, optional_text, text, time};
+use crate::catalog::columns::{batch, bigint, boolean, optional_text, text, time};
+use crate::postgres::quote_literal;
 use crate::tables::{StoredRows, define, write_parts};
 
 const RUNS: &str = "schedule_runs";
@@ -83,17 +84,11 @@ impl Run {
 
 fn schedule_rows(snapshot: &Snapshot) -> RecordBatch {
     let rows = &snapshot.schedules.values().collect_vec();
-    let truths = |name, values: Vec<bool>| (name, Arc::new(BooleanArray::from(values)) as _, false);
     batch(vec![
         text("schedule", rows, |row| &row.name),
         text("trigger", rows, |row| trigger::describe(&row.trigger)),
-        truths("paused", rows.iter().map(|row| row.paused).collect()),
-        truths(
-            "running",
-            rows.iter()
-                .map(|row| row.progress.claim.is_some())
-                .collect(),
-        ),
+        boolean("paused", rows, |row| row.paused),
+        boolean("running", rows, |row| row.progress.claim.is_some()),
         time("next_run", rows, |row| row.progress.next),
         bigint("runs", rows, |row| row.progress.runs.try_into().ok()),
         bigint("timeout", rows, |row| Some(row.timeout)),
@@ -102,8 +97,8 @@ fn schedule_rows(snapshot: &Snapshot) -> RecordBatch {
             Action::Score { path, variables } => {
                 let set = variables
                     .iter()
-                    .map(|(name, value)| format!(" SET {name} = '{value}'"));
-                format!("RUN '{path}'{}", set.format(""))
+                    .map(|(name, value)| format!(" SET {name} = {}", quote_literal(value)));
+                format!("RUN {}{}", quote_literal(path), set.format(""))
             }
         }),
     ])

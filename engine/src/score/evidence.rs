@@ -7,12 +7,12 @@ use arrow::array::{Array, AsArray};
 use arrow::datatypes::{DataType, Int64Type};
 use datafusion::logical_expr::LogicalPlanBuilder;
 use datafusion::sql::sqlparser::ast::Query;
-use futures::TryStreamExt;
+
 use itertools::Itertools;
 
 use super::make_parent;
 use crate::output::{Csv, RowFormat, write_file, write_rows};
-use crate::planning::{Planning, query_statement};
+use crate::planning::Planning;
 use crate::sql::Assertion;
 use crate::{Error, ErrorKind, Figure, Moment, Result, Session};
 
@@ -86,9 +86,7 @@ async fn show(
     figure: Option<&Figure>,
     path: &Path,
 ) -> Result<()> {
-    let plan = planning
-        .plan_read(query_statement(Box::new(query.clone())))
-        .await?;
+    let plan = planning.plan_query(Box::new(query.clone())).await?;
     if let Some(figure) = figure {
         let svg = figure
             .draw(planning.state.clone(), plan)
@@ -113,15 +111,12 @@ async fn export_window(
     query: &Query,
     path: &Path,
 ) -> Result<()> {
-    let plan = planning
-        .plan_read(query_statement(Box::new(query.clone())))
-        .await?;
-    let plan = LogicalPlanBuilder::new(plan).limit(0, Some(1))?.build()?;
-    let batches: Vec<_> = planning.run(plan).await?.try_collect().await?;
-    let row = batches.iter().find(|batch| batch.num_rows() > 0);
+    let plan = planning.plan_query(Box::new(query.clone())).await?;
+    let row = Some(planning.first_rows(plan, 1).await?).filter(|row| row.num_rows() > 0);
     let column = |name, data_type| {
-        let column =
-            row.and_then(|row| arrow::compute::cast(row.column_by_name(name)?, &data_type).ok());
+        let column = row
+            .as_ref()
+            .and_then(|row| arrow::compute::cast(row.column_by_name(name)?, &data_type).ok());
         let message = "WINDOW needs a row with feed, ts and dur";
         column
             .filter(|column| column.is_valid(0))

@@ -7,6 +7,8 @@ mod script;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
+use futures::future::LocalBoxFuture;
+
 pub use files::{Folders, read_text, read_text_file};
 pub(crate) use files::{check_confined, make_parent};
 pub(crate) use script::{Line, Script, at_line};
@@ -55,15 +57,18 @@ impl<'a> Score<'a> {
     }
 
     /// Runs the next statement. The caller must read any rows before the step after.
-    pub async fn step(&mut self, session: &mut Session) -> Result<Option<Step>> {
-        let Some(line) = self.script.next(session).await? else {
-            return Ok(None);
-        };
-        let number = line.number;
-        self.run(session, line)
-            .await
-            .map(Some)
-            .map_err(|error| at_line(error, number))
+    pub fn step<'b>(
+        &'b mut self,
+        session: &'b mut Session,
+    ) -> LocalBoxFuture<'b, Result<Option<Step>>> {
+        Box::pin(async move {
+            let Some(line) = self.script.next(session).await? else {
+                return Ok(None);
+            };
+            let number = line.number;
+            let step = self.run(session, line).await;
+            step.map(Some).map_err(|error| at_line(error, number))
+        })
     }
 
     async fn run(&mut self, session: &mut Session, line: Line<'_>) -> Result<Step> {

@@ -3,9 +3,8 @@
 use std::collections::{BTreeSet, VecDeque};
 
 use datafusion::common::ScalarValue;
-use futures::TryStreamExt;
+use datafusion::sql::sqlparser::ast::Expr;
 
-use crate::planning::query_statement;
 use crate::sql::template::select;
 use crate::sql::{Value, Variables};
 use crate::{Command, Error, ErrorKind, Lexed, Result, Session, Statement, split};
@@ -121,15 +120,13 @@ pub(crate) fn at_line(error: Error, line: u64) -> Error {
     }
 }
 
-async fn evaluate(
-    session: &Session,
-    value: datafusion::sql::sqlparser::ast::Expr,
-) -> Result<Value> {
+async fn evaluate(session: &Session, value: Expr) -> Result<Value> {
     let planning = session.planning().await?;
-    let plan = planning.plan_read(query_statement(select(value))).await?;
-    let batches: Vec<_> = planning.run(plan).await?.try_collect().await?;
-    match batches.iter().find(|batch| batch.num_rows() > 0) {
-        Some(batch) => Value::of(&ScalarValue::try_from_array(batch.column(0), 0)?),
-        None => Ok(Value::Null),
+    let row = planning
+        .first_rows(planning.plan_query(select(value)).await?, 1)
+        .await?;
+    match row.num_rows() {
+        0 => Ok(Value::Null),
+        _ => Value::of(&ScalarValue::try_from_array(row.column(0), 0)?),
     }
 }

@@ -178,7 +178,7 @@ fn large_whole_number(number: &str) -> Option<i64> {
     (exact as f64 > EXACT_IN_A_DOUBLE && exact as f64 as i64 != exact).then_some(exact)
 }
 
-/// `json #>> '{a,0}'` is `json -> 'a' ->> 0`.
+/// `json #>> '{a,0}'` is `json -> 'a' ->> '0'`, where the last is a key or an index.
 fn follow_path(json: &Expr, op: &BinaryOperator, path: &Expr) -> Option<Expr> {
     let mut steps = array_items(constant_text(path)?.trim())?
         .into_iter()
@@ -186,10 +186,6 @@ fn follow_path(json: &Expr, op: &BinaryOperator, path: &Expr) -> Option<Expr> {
     let mut chain = json.clone();
     while let Some(step) = steps.next() {
         let as_text = steps.peek().is_none() && *op == BinaryOperator::HashLongArrow;
-        let key = match step? {
-            index if index.parse::<u32>().is_ok() => Expr::value(Value::Number(index, false)),
-            name => text_literal(name),
-        };
         chain = Expr::BinaryOp {
             left: Box::new(chain),
             op: if as_text {
@@ -197,7 +193,7 @@ fn follow_path(json: &Expr, op: &BinaryOperator, path: &Expr) -> Option<Expr> {
             } else {
                 BinaryOperator::Arrow
             },
-            right: Box::new(key),
+            right: Box::new(text_literal(step?)),
         };
     }
     Some(chain)

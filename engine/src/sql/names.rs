@@ -14,7 +14,8 @@ pub(crate) fn visible_name(name: &str) -> &str {
     name.split_once(REPEAT).map_or(name, |(name, _)| name)
 }
 
-fn column_name(expr: &Expr) -> Option<String> {
+/// The name of a bare or qualified column.
+pub fn column_name(expr: &Expr) -> Option<String> {
     match expr {
         Expr::Identifier(name) => Some(identifier(name)),
         Expr::CompoundIdentifier(parts) => parts.last().map(identifier),

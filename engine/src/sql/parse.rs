@@ -124,7 +124,8 @@ pub(super) fn name(parser: &mut Parser) -> Result<String> {
     Ok(name)
 }
 
-pub(super) fn constant(parser: &mut Parser) -> Result<String> {
+/// The text of a literal or a bare word.
+pub fn constant(parser: &mut Parser) -> Result<String> {
     let start = parser.peek_token();
     Ok(constant_text(&parser.parse_expr()?)
         .map_or_else(|| parser.expected("a constant", start), Ok)?)

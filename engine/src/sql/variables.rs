@@ -7,6 +7,7 @@ use datafusion::sql::sqlparser::tokenizer::{Span, Token, TokenWithSpan};
 
 use super::parse::parse_tokens;
 use super::{Lexed, Statement, identifier};
+use crate::postgres::quote_literal;
 use crate::{Error, ErrorKind, Result};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -52,10 +53,9 @@ impl Value {
             Self::Number(number) if !as_text => {
                 (Token::Number(number.clone(), false), number.clone())
             }
-            Self::Number(text) | Self::Text(text) => (
-                Token::SingleQuotedString(text.clone()),
-                format!("'{}'", text.replace('\'', "''")),
-            ),
+            Self::Number(text) | Self::Text(text) => {
+                (Token::SingleQuotedString(text.clone()), quote_literal(text))
+            }
         }
     }
 }

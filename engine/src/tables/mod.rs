@@ -17,9 +17,9 @@ pub(crate) use parts::{StoredRows, merge_all_small_parts, merge_small_parts, wri
 pub(crate) use temporary::TemporaryTable;
 
 use crate::catalog::Temporary;
+use crate::catalog::views::name_taken;
 use crate::planning::Planning;
 use crate::sql::IfExists;
-use crate::views::name_taken;
 use crate::{Error, ErrorKind, Result, RowStream};
 
 pub(crate) fn read_only(name: &str) -> Error {

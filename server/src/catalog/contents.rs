@@ -47,6 +47,8 @@ pub struct Routine {
     pub description: String,
     is_window: bool,
     sql: Option<String>,
+    /// Its `CREATE FUNCTION`.
+    pub definition: Option<String>,
 }
 
 pub struct Contents {
@@ -66,6 +68,7 @@ impl Contents {
             description: filter.description.into(),
             is_window: filter.kind == FilterKind::Window,
             sql: None,
+            definition: None,
         });
         let stored = session.functions().into_iter().map(|function| Routine {
             oid: oid("proc", &function.name),
@@ -75,6 +78,7 @@ impl Contents {
             description: function.description,
             is_window: false,
             sql: Some(function.sql),
+            definition: Some(function.definition),
         });
         Ok(Self {
             relations,

@@ -9,7 +9,7 @@ use datafusion::sql::sqlparser::ast::{
 use tine_engine::template::{
     Step, Tree, for_own_expressions, last_name, literal_text, positional, selected, template, walk,
 };
-use tine_engine::{identifier, implied_name};
+use tine_engine::{column_name, identifier, implied_name};
 
 use super::layout::LAYOUTS;
 use super::resolve::catalog_table;
@@ -153,29 +153,21 @@ fn fold_expr(expr: &mut Expr) {
     }
 }
 
-fn column(expr: &Expr) -> Option<String> {
-    match expr {
-        Expr::Identifier(name) => Some(identifier(name)),
-        Expr::CompoundIdentifier(parts) => parts.last().map(identifier),
-        _ => None,
-    }
-}
-
 fn is_unset(expr: &Expr) -> bool {
-    column(expr).is_some_and(|name| UNSET.contains(&&*name))
+    column_name(expr).is_some_and(|name| UNSET.contains(&&*name))
 }
 
 fn never_holds(condition: &Expr) -> bool {
     match condition {
         Expr::Nested(inner) => never_holds(inner),
-        Expr::IsNotNull(value) => column(value).is_some_and(|name| name == "attacl"),
+        Expr::IsNotNull(value) => column_name(value).is_some_and(|name| name == "attacl"),
         Expr::BinaryOp { left, op, right } => match op {
             BinaryOperator::And => never_holds(left) || never_holds(right),
             BinaryOperator::Or => never_holds(left) && never_holds(right),
             BinaryOperator::NotEq => is_unset(left) && matches!(&*right.to_string(), "0" | "''"),
             // All types are base types or pseudo-types.
             BinaryOperator::Eq => {
-                column(left).is_some_and(|name| name == "typtype")
+                column_name(left).is_some_and(|name| name == "typtype")
                     && literal_text(right).is_some_and(|kind| kind != "b" && kind != "p")
             }
             _ => false,

@@ -6,13 +6,13 @@ use arrow::datatypes::DataType::{self, Boolean, Int32, Int64, Utf8};
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::ScalarUDF;
 use postgres_types::Type;
-use tine_engine::postgres::{Arguments, name_parts, quote_identifier, row_function};
+use tine_engine::postgres::{Arguments, name_parts, parse_switch, quote_identifier, row_function};
 use tine_engine::{Access, Error, ErrorKind, Relation};
 
-use super::contents::{Contents, NAMESPACES, ROLES, Routine, class_oid};
+use super::contents::{Contents, NAMESPACES, ROLES, Routine, class_oid, oid};
 use super::layout::LAYOUTS;
 use crate::backend::Backend;
-use crate::settings::{SERVER_VERSION, parse_switch};
+use crate::settings::SERVER_VERSION;
 use crate::{OWNER, types};
 
 /// Whether a call may be of one of these functions.
@@ -173,7 +173,7 @@ pub fn of_catalog(contents: &Arc<Contents>) -> Vec<ScalarUDF> {
     };
     let arguments =
         |contents: &Contents, row: &Arguments| Some(routine(contents, row)?.arguments.clone());
-    let strict = Arc::clone(contents);
+    let (strict, routines) = (Arc::clone(contents), Arc::clone(contents));
     vec![
         lookup("format_type", Utf8, |_, row| {
             let ty = Type::from_oid(row.parsed(0)?)?;
@@ -197,6 +197,32 @@ pub fn of_catalog(contents: &Arc<Contents>) -> Vec<ScalarUDF> {
         lookup("pg_get_function_identity_arguments", Utf8, arguments),
         lookup("pg_get_function_result", Utf8, |contents, row| {
             Some(routine(contents, row)?.returns.clone())
+        }),
+        lookup("pg_get_functiondef", Utf8, |contents, row| {
+            let routine = routine(contents, row)?;
+            let Routine {
+                name,
+                arguments,
+                description,
+                ..
+            } = routine;
+            let built_in = || format!("-- {name}({arguments}) is built in.\n-- {description}");
+            Some(routine.definition.clone().unwrap_or_else(built_in))
+        }),
+        row_function("pg_regproc_oid", Int32, move |row| {
+            let Some(name) = row.text(0) else {
+                return Ok(None);
+            };
+            let known = routines.routines.iter().map(|routine| &*routine.name);
+            match known.clone().any(|known| known == name) {
+                true => Ok(Some(oid("proc", name))),
+                false => Err(Error::unknown(
+                    ErrorKind::UndefinedFunction,
+                    "function",
+                    name,
+                    known,
+                )),
+            }
         }),
         lookup("pg_get_userbyid", Utf8, |_, row| {
             Some(numbered(&ROLES, row)?.1.into())

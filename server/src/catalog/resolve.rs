@@ -168,6 +168,9 @@ fn cast_as_lookup(value: &Expr, to: &str) -> Option<Expr> {
             Expr::Function(call) if last_name(&call.name) == "pg_regclass_name" => {
                 return arguments(call).first().copied().cloned();
             }
+            Expr::Function(call) if last_name(&call.name) == "pg_regproc_name" => {
+                "pg_regproc_oid($1)"
+            }
             _ => return None,
         },
         _ => return None,

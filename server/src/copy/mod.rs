@@ -9,12 +9,12 @@ mod send;
 
 use bytes::BufMut;
 use tine_engine::Copy;
+use tine_engine::postgres::parse_switch;
 
 pub use receive::CopyIn;
 pub use send::{send_file, send_rows};
 
 use crate::error::{Error, Result, code};
-use crate::settings::parse_switch;
 use crate::wire::Outbox;
 
 /// The start of the binary format. Two lengths follow, both 0 from us.

@@ -92,8 +92,7 @@ impl From<Error> for Refusal {
             ErrorKind::Damaged | ErrorKind::Internal => StatusCode::INTERNAL_SERVER_ERROR,
             _ => StatusCode::BAD_REQUEST,
         };
-        let help = error.help.map(|help| format!("\n  help: {help}"));
-        Self(status, error.message + &help.unwrap_or_default())
+        Self(status, error.to_string())
     }
 }
 

@@ -9,12 +9,12 @@ use datafusion::common::ScalarValue;
 use postgres_types::Type;
 use tine_engine::ErrorKind;
 use tine_engine::array_items;
+use tine_engine::postgres::parse_switch;
 use tine_schema::parse_duration;
 
 use super::time::{EPOCH_DAYS, EPOCH_MICROS, clock_as_units};
 use super::{element, numeric, sql_name, to_arrow};
 use crate::error::{Error, Result, code};
-use crate::settings::parse_switch;
 use crate::wire::{Body, utf8};
 
 pub fn decode(value: Option<Bytes>, ty: &Type, binary: bool, zone: Tz) -> Result<ScalarValue> {

@@ -1,4 +1,10 @@
-//! The tables and views that one session can name.
+//! The tables, views and functions that one session can name.
+
+pub(crate) mod columns;
+pub(crate) mod dependencies;
+pub(crate) mod listing;
+pub(crate) mod metadata;
+pub(crate) mod views;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -11,9 +17,9 @@ use parking_lot::Mutex;
 use tine_schema::Table;
 use tine_store::{FeedEntry, Manifest, Snapshot, Store, View};
 
+use crate::catalog::metadata::{Metadata, MetadataTable};
 use crate::error::in_feed;
-use crate::metadata::{Metadata, MetadataTable};
-use crate::packs::Packs;
+use crate::functions::packs::Packs;
 use crate::scan::TraceTable;
 use crate::sql::Function;
 use crate::tables::{StoredRows, TemporaryTable};

@@ -6,12 +6,12 @@ use std::path::Path;
 use tine_figures::{Format, Scene};
 
 use crate::output::{RowFormat, write_file, write_rows};
-use crate::planning::{Planning, query_statement};
+use crate::planning::Planning;
 use crate::{Copy, CopyTarget, Error, ErrorKind, Outcome, Result};
 
 impl Planning {
     pub async fn copy(&self, copy: &Copy) -> Result<Outcome> {
-        let plan = || self.plan_read(query_statement(copy.query.clone()));
+        let plan = || self.plan_query(copy.query.clone());
         Ok(match (&copy.target, copy.figures.is_empty()) {
             (CopyTarget::ToFile(path), _) => Outcome::Done(format!(
                 "COPY {}",
@@ -40,7 +40,7 @@ impl Planning {
             let bytes = self.render(copy, figure_format(copy)?).await?;
             return write_file(path, async |file| Ok(file.write_all(&bytes).map(|()| 1)?)).await;
         }
-        let plan = self.plan_read(query_statement(copy.query.clone())).await?;
+        let plan = self.plan_query(copy.query.clone()).await?;
         let (format, rows) = (RowFormat::for_copy(copy)?, self.run(plan).await?);
         write_file(path, async |file| write_rows(&format, rows, file).await).await
     }
@@ -48,7 +48,7 @@ impl Planning {
     pub async fn render(&self, copy: &Copy, format: Format) -> Result<Vec<u8>> {
         let mut scenes = Vec::new();
         for (figure, query) in &copy.figures {
-            let plan = self.plan_read(query_statement(query.clone())).await?;
+            let plan = self.plan_query(query.clone()).await?;
             scenes.push(figure.draw(self.state.clone(), plan).await?);
         }
         let scene = <[_; 1]>::try_from(scenes).map_or_else(Scene::beside, |[only]| only);

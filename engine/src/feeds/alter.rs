@@ -1,99 +1,12 @@
-//! Feed groups, and the statements that alter and drop feeds. None of them rewrites a file.
+//! The statements that alter and drop feeds. None of them rewrites a file.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
-use itertools::Itertools;
 use tine_store::{Change, FeedEntry, Snapshot};
 
-use crate::{Error, ErrorKind, FeedChange, Result};
-
-const LONGEST_NAME: usize = 1024;
-
-/// How far, in nanoseconds, two ties of one clock to the wall clock may disagree.
-const WALL_CLOCK_SLACK: i128 = 1_000_000_000;
-
-/// Each feed's group: the user's choice, else the earliest feed of the chain of feeds that
-/// overlap on its clock.
-pub(crate) fn feed_groups(snapshot: &Snapshot) -> HashMap<&str, &str> {
-    let in_time_order = snapshot
-        .feeds
-        .values()
-        .sorted_by_key(|feed| (&feed.clock, feed.shifted_span()));
-    let mut groups = HashMap::new();
-    let mut chains: Vec<(&FeedEntry, i64)> = Vec::new();
-    for feed in in_time_order {
-        let group = match (&feed.group, &feed.clock, feed.shifted_span()) {
-            (Some(chosen), ..) => chosen,
-            (None, Some(_), Some((start, end))) => {
-                chains.retain(|(first, last_end)| first.clock == feed.clock && start <= *last_end);
-                match chains
-                    .iter_mut()
-                    .find(|(first, _)| !differ_by_boot(first, feed))
-                {
-                    Some((first, last_end)) => {
-                        *last_end = end.max(*last_end);
-                        &first.name
-                    }
-                    None => {
-                        chains.push((feed, end));
-                        &feed.name
-                    }
-                }
-            }
-            _ => &feed.name,
-        };
-        groups.insert(feed.name.as_str(), group.as_str());
-    }
-    groups
-}
-
-/// Whether two clocks of one name count from different moments, as on two machines, and no
-/// `SYNC` has made up for it.
-fn differ_by_boot(a: &FeedEntry, b: &FeedEntry) -> bool {
-    let (Some(a_wall), Some(b_wall)) = (a.wall_offset, b.wall_offset) else {
-        return false;
-    };
-    let recorded = i128::from(a_wall) - i128::from(b_wall);
-    let shifted = recorded - i128::from(a.clock_offset) + i128::from(b.clock_offset);
-    recorded.abs().min(shifted.abs()) > WALL_CLOCK_SLACK
-}
-
-pub(crate) fn check_name(name: &str) -> Result<()> {
-    if name.is_empty() || name.len() > LONGEST_NAME || name.contains(char::is_control) {
-        return Err(Error::new(
-            ErrorKind::InvalidData,
-            format!("{name:?} cannot name a feed"),
-        )
-        .with_help(format!(
-            "give a name of 1 to {LONGEST_NAME} bytes without control characters"
-        )));
-    }
-    Ok(())
-}
-
-pub(crate) fn find<'a>(snapshot: &'a Snapshot, name: &str) -> Result<&'a FeedEntry> {
-    let unknown = || {
-        Error::unknown(
-            ErrorKind::UndefinedObject,
-            "feed",
-            name,
-            snapshot.feeds.keys().map(String::as_str),
-        )
-    };
-    snapshot
-        .feeds
-        .get(name)
-        .map(Arc::as_ref)
-        .ok_or_else(unknown)
-}
-
-pub(crate) fn already_exists(name: &str) -> Error {
-    Error::new(
-        ErrorKind::AlreadyExists,
-        format!("feed \"{name}\" already exists"),
-    )
-}
+use super::{already_exists, check_name, feed_groups, find, name_clock};
+use crate::sql::FeedChange;
+use crate::{Error, ErrorKind, Result};
 
 pub(crate) fn drop_feeds(
     snapshot: &Snapshot,
@@ -164,18 +77,6 @@ pub(crate) fn alter_feed(
     }
     changes.push(Change::PutFeed(Arc::new(feed)));
     Ok(changes)
-}
-
-/// A clock that was one feed's alone needs a name once two share it.
-pub(crate) fn name_clock(feed: &FeedEntry) -> String {
-    feed.clock
-        .clone()
-        .unwrap_or_else(|| format!("clock of {}", feed.name))
-}
-
-/// Whether its intervals have the parents that the source states, rather than those around them.
-pub(crate) fn states_parents(feed: &FeedEntry) -> bool {
-    feed.type_space == "otlp"
 }
 
 /// A feed's own tie to the wall clock, else that of a feed in its group, whose `ts` is its own.

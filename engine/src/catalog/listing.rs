@@ -23,7 +23,9 @@ pub struct FunctionDoc {
     pub name: String,
     pub arguments: String,
     pub description: String,
+    /// The body, and the whole `CREATE FUNCTION`.
     pub sql: String,
+    pub definition: String,
 }
 
 fn description(table: &str) -> Option<&'static str> {

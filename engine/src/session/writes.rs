@@ -2,7 +2,7 @@
 
 use datafusion::sql::sqlparser::ast::{self, TableObject};
 
-use crate::dependencies::Dropping;
+use crate::catalog::dependencies::Dropping;
 use crate::sql::bare_name;
 use crate::{Command, CopyTarget, Session, Statement};
 

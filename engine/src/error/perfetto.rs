@@ -2,7 +2,7 @@
 
 use crate::Error;
 
-const EQUIVALENTS: [(&str, &str); 18] = [
+const TABLES: &[(&str, &str)] = &[
     ("slice", "the table intervals"),
     ("slices", "the table intervals"),
     ("counter", "the table samples"),
@@ -15,9 +15,15 @@ const EQUIVALENTS: [(&str, &str); 18] = [
     ("thread", "the table feedlets"),
     ("process", "the table feedlets"),
     ("stats", "the table anomalies"),
+];
+
+const COLUMNS: &[(&str, &str)] = &[
     ("utid", "the column feedlet"),
     ("track_id", "the column feedlet"),
     ("arg_set_id", "args ->> 'key'"),
+];
+
+const FUNCTIONS: &[(&str, &str)] = &[
     ("extract_arg", "args ->> 'key'"),
     ("iif", "CASE WHEN … THEN … ELSE … END"),
     ("descendant_slice", "subtree(calls)"),
@@ -25,19 +31,18 @@ const EQUIVALENTS: [(&str, &str); 18] = [
 
 /// Replaces the help of an error that says that one of those names is unknown.
 pub(crate) fn with_equivalent(error: Error) -> Error {
-    let is_missing =
-        |kind: &str, name: &str| error.message == format!("{kind} \"{name}\" does not exist");
-    let found = EQUIVALENTS.iter().find(|(name, meant)| {
-        let is_column = ["utid", "track_id", "arg_set_id"].contains(name);
-        is_missing(if is_column { "column" } else { "table" }, name)
-            || (!meant.starts_with("the ")
-                && (is_missing("table function", name)
-                    || error.message.contains(&format!("function '{name}'"))))
+    let kinds = [
+        ("table", TABLES),
+        ("column", COLUMNS),
+        ("function", FUNCTIONS),
+        ("table function", FUNCTIONS),
+    ];
+    let found = kinds.into_iter().find_map(|(kind, names)| {
+        let mut names = names.iter();
+        names.find(|(name, _)| error.message == format!("{kind} \"{name}\" does not exist"))
     });
     match found {
-        Some((name, meant)) => error.with_help(format!(
-            "for Perfetto's {name}, use {meant}; see docs/perfetto.md"
-        )),
+        Some((name, meant)) => error.with_help(format!("for Perfetto's {name}, use {meant}")),
         None => error,
     }
 }

@@ -7,11 +7,11 @@ use std::sync::Arc;
 
 use arrow::array::AsArray;
 use datafusion::sql::sqlparser::ast::{self, FunctionArg, FunctionArgExpr, Query, TableFactor};
-use futures::TryStreamExt;
+
 use serde_json::Value;
 use tine_schema::Table;
 
-use crate::planning::{Planning, query_statement};
+use crate::planning::Planning;
 use crate::postgres::quote_literal;
 use crate::sql::template::{Step, derived, walk};
 use crate::sql::{constant_text, parse_query, table_call};
@@ -151,29 +151,25 @@ impl Planning {
             return Ok(attributes);
         }
 
-        let sample = parse_query(&format!(
-            "SELECT args FROM {rows} LIMIT {EVENTS_TO_INFER_FROM}"
-        ))?;
-        let batches: Vec<_> = self
-            .run(self.plan(query_statement(sample)).await?)
-            .await?
-            .try_collect()
+        let plan = self
+            .plan_query(parse_query(&format!("SELECT args FROM {rows}"))?)
             .await?;
-        if declared.is_empty() && batches.iter().all(|batch| batch.num_rows() == 0) {
+        let sample = self.first_rows(plan, EVENTS_TO_INFER_FROM).await?;
+        if declared.is_empty() && sample.num_rows() == 0 {
             let known = manifests
                 .iter()
                 .filter_map(|manifest| manifest.tables.get(&Table::Events))
                 .flat_map(|events| &events.names);
+            // The list may have the names of intervals too.
+            let known = known.map(String::as_str).filter(|known| *known != name);
             return Err(Error::unknown(
                 ErrorKind::UndefinedObject,
                 "event type",
                 name,
-                known.map(String::as_str),
+                known,
             ));
         }
-        let objects = batches
-            .iter()
-            .flat_map(|batch| batch.column(0).as_string_view().iter().flatten());
+        let objects = sample.column(0).as_string_view().iter().flatten();
         for object in
             objects.filter_map(|json| serde_json::from_str::<serde_json::Map<_, _>>(json).ok())
         {

@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use datafusion::catalog::SchemaProvider;
 use datafusion::catalog::view::ViewTable;
+use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 use datafusion::sql::sqlparser::ast::CreateView;
 use itertools::Itertools;
 use tine_store::{Change, Snapshot, View};
 
-use crate::catalog::Temporary;
+use super::{Catalog, Temporary};
 use crate::planning::{Planning, query_statement};
 use crate::sql::{IfExists, bare_name, identifier, parse_query, visible_name};
 use crate::{Error, ErrorKind, Result};
@@ -23,13 +24,30 @@ pub(crate) fn name_taken(name: &str) -> Error {
     )
 }
 
+impl Catalog {
+    /// How many relations a view of the current statement reads in the end.
+    pub fn relations_in(&self, view: &str) -> usize {
+        let mut count = 0;
+        if let Some(plan) =
+            (self.planned_views.lock().get(view)).and_then(|it| it.get_logical_plan())
+        {
+            let _ = plan.apply_with_subqueries(|node| {
+                count += usize::from(node.inputs().is_empty());
+                Ok(TreeNodeRecursion::Continue)
+            });
+        }
+        count
+    }
+}
+
 impl Planning {
     /// Makes the view known to the catalog for this statement.
     pub async fn plan_view(&self, view: &View, within: &[&str]) -> Result<()> {
         if !self.catalog.planned_views.lock().contains_key(&view.name) {
-            let about = |error: Error| Error {
-                position: None,
-                ..error.about(format_args!("view \"{}\"", view.name))
+            let about = |error: Error| {
+                error
+                    .unplaced()
+                    .about(format_args!("view \"{}\"", view.name))
             };
             let plan = self.definition(view, within).await.map_err(about)?;
             let table = Arc::new(ViewTable::new(plan, Some(view.sql.clone())));
@@ -123,10 +141,7 @@ impl Planning {
         {
             return Err(name_taken(&view.name));
         }
-        let plan = self.definition(&view, &[]).await.map_err(|error| Error {
-            position: None,
-            ..error
-        })?;
+        let plan = self.definition(&view, &[]).await.map_err(Error::unplaced)?;
         if !plan.get_parameter_names()?.is_empty() {
             return Err(Error::new(
                 ErrorKind::InvalidQuery,

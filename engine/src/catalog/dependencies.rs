@@ -8,7 +8,7 @@ use datafusion::sql::sqlparser::ast::{self, Query};
 use itertools::Itertools;
 use tine_store::Change;
 
-use crate::catalog::{DATABASE, SCHEMA};
+use super::{Catalog, DATABASE, SCHEMA};
 use crate::functions::expand_calls;
 use crate::planning::Planning;
 use crate::sql::{bare_name, parse_query};
@@ -98,7 +98,7 @@ impl Dropping {
     }
 }
 
-impl crate::catalog::Catalog {
+impl Catalog {
     pub fn is_temporary(&self, object: &Object) -> bool {
         match object {
             Object::Table(name) | Object::View(name) => self.temporary.lock().contains_key(name),

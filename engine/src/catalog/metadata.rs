@@ -3,9 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow::array::{
-    ArrayRef, BooleanArray, Int64Array, RecordBatch, StringViewArray, TimestampNanosecondArray,
-};
+use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
@@ -17,7 +15,8 @@ use itertools::Itertools;
 use tine_schema::FeedDescription;
 use tine_store::{FeedEntry, Manifest};
 
-use crate::catalog::Reading;
+use super::Reading;
+use super::columns::{batch, bigint, boolean, optional_text, text, time};
 use crate::feeds::feed_groups;
 use crate::scan::{is_row_predicate, matching_feeds};
 
@@ -27,54 +26,6 @@ pub(crate) enum Metadata {
     Feedlets,
     EventTypes,
     Anomalies,
-}
-
-type Column = (&'static str, ArrayRef, bool);
-
-pub(crate) fn text<R, T: AsRef<str>>(
-    name: &'static str,
-    rows: &[R],
-    value: impl Fn(&R) -> T,
-) -> Column {
-    (
-        name,
-        Arc::new(StringViewArray::from_iter_values(rows.iter().map(value))),
-        false,
-    )
-}
-
-pub(crate) fn optional_text<R, T: AsRef<str>>(
-    name: &'static str,
-    rows: &[R],
-    value: impl Fn(&R) -> Option<T>,
-) -> Column {
-    (
-        name,
-        Arc::new(rows.iter().map(value).collect::<StringViewArray>()),
-        true,
-    )
-}
-
-pub(crate) fn bigint<R>(
-    name: &'static str,
-    rows: &[R],
-    value: impl Fn(&R) -> Option<i64>,
-) -> Column {
-    (
-        name,
-        Arc::new(rows.iter().map(value).collect::<Int64Array>()),
-        true,
-    )
-}
-
-pub(crate) fn time<R>(name: &'static str, rows: &[R], value: impl Fn(&R) -> Option<i64>) -> Column {
-    let times: TimestampNanosecondArray = rows.iter().map(value).collect();
-    (name, Arc::new(times.with_timezone("UTC")), true)
-}
-
-pub(crate) fn batch(columns: Vec<Column>) -> RecordBatch {
-    RecordBatch::try_from_iter_with_nullable(columns)
-        .expect("every column has a value for each row")
 }
 
 fn json(value: &impl serde::Serialize) -> String {
@@ -136,13 +87,7 @@ impl Metadata {
                     }),
                     bigint("start_ts", rows, |row| Some(row.0.shifted_span()?.0)),
                     bigint("end_ts", rows, |row| Some(row.0.shifted_span()?.1)),
-                    (
-                        "live",
-                        Arc::new(BooleanArray::from_iter(
-                            feeds.iter().map(|feed| feed.is_live()),
-                        )),
-                        false,
-                    ),
+                    boolean("live", rows, |row| row.0.is_live()),
                     text("labels", rows, |row| json(&row.0.labels)),
                     optional_text("properties", rows, |row| {
                         Some(json(&row.1?.description.properties))

@@ -88,29 +88,18 @@ impl Engine {
         let pack = Pack {
             name: folder.display().to_string(),
             functions: functions(&read(&functions_file)?)
-                .map_err(|error| in_file(error, &functions_file))?,
+                .map_err(|error| error.within(functions_file.display()))?,
             report: read(&report_file)?,
         };
         for function in &pack.functions {
             function
                 .check()
-                .map_err(|error| in_file(error, &functions_file))?;
+                .map_err(|error| error.within(functions_file.display()))?;
         }
         let feed = [("feed".into(), Value::Text("feed".into()))];
-        Script::new(&pack.report, feed.into()).map_err(|error| in_file(error, &report_file))?;
+        Script::new(&pack.report, feed.into())
+            .map_err(|error| error.within(report_file.display()))?;
         self.packs.0.write().insert(0, Arc::new(pack));
         Ok(())
-    }
-}
-
-pub(crate) fn in_file(error: Error, file: &Path) -> Error {
-    let line = error.position.map(|(line, _)| format!(", line {line}"));
-    Error {
-        position: None,
-        ..error.about(format_args!(
-            "{}{}",
-            file.display(),
-            line.unwrap_or_default()
-        ))
     }
 }
