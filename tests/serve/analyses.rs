@@ -25,6 +25,10 @@ async fn stored_analyses_serve_every_client_and_only_the_owner_changes_them() {
     let listed = "SELECT obj_description(oid, 'pg_proc') FROM pg_proc WHERE proname = 'calls'";
     assert_eq!(value(&reader, listed).await, "Counts long calls");
 
+    // As psql's \sf asks.
+    let shown = "SELECT pg_get_functiondef('calls'::pg_catalog.regproc::pg_catalog.oid)";
+    assert_eq!(value(&reader, shown).await, function);
+
     let mut copy = std::pin::pin!(owner.copy_in("COPY t FROM STDIN").await.unwrap());
     copy.send(&b"1\n2\n"[..]).await.unwrap();
     assert_eq!(copy.finish().await.unwrap(), 2);

@@ -151,3 +151,39 @@ async fn a_client_that_does_not_read_holds_its_query_back() {
     server.comes_to_rest().await;
     assert_eq!(value(&server.client().await, "SELECT 1").await, "1");
 }
+
+#[tokio::test]
+async fn the_engines_settings_reach_it_and_a_clients_own_do_not() {
+    let server = Server::start(&[]);
+    let client = server.client().await;
+    let sweeps = async || {
+        let join = "EXPLAIN SELECT a.id FROM intervals a JOIN events b ON b.ts BETWEEN a.ts AND a.ts + a.dur";
+        let plan = client.query_one(join, &[]).await.unwrap();
+        !plan.get::<_, &str>(1).contains("NestedLoopJoin")
+    };
+    assert!(sweeps().await);
+    let off = "SET filters.sweep_joins = false; SET app.tenant = 7";
+    client.batch_execute(off).await.unwrap();
+    assert!(!sweeps().await);
+    client.batch_execute("RESET ALL").await.unwrap();
+    assert!(sweeps().await);
+    assert_eq!(
+        sqlstate(&client, "SET workers.sprad = false").await,
+        "42704"
+    );
+}
+
+#[tokio::test]
+async fn a_feed_that_does_not_exist_earns_a_warning() {
+    let server = Server::start(&[]);
+    let mut client = server.bare().await;
+    for (feed, is_slip) in [("metronom", true), ("metronome", false)] {
+        let query = format!("SELECT count(*) FROM intervals i WHERE i.feed = '{feed}'\0");
+        client.send(b'Q', query.as_bytes()).await;
+        let answer = client.answer().await;
+        let warns = |(tag, text): &(char, String)| {
+            *tag == 'N' && text.contains("did you mean \"metronome\"")
+        };
+        assert_eq!(answer.iter().any(warns), is_slip, "{answer:?}");
+    }
+}

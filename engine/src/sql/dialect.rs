@@ -2,7 +2,7 @@
 //! PostgreSQL does. The text is never printed and parsed again, which would change strings.
 
 use datafusion::sql::sqlparser::ast::{
-    self, BinaryOperator, DataType, Expr, FunctionArg, Ident, ObjectName, OrderBy, Query, SetExpr,
+    self, BinaryOperator, DataType, Expr, FunctionArg, Ident, ObjectName, OrderBy, SetExpr,
     SetOperator, SetQuantifier, TableFactor, UnaryOperator, Value,
 };
 

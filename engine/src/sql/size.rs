@@ -51,12 +51,13 @@ pub(crate) fn check_size(
                 name, args: None, ..
             }) => {
                 let (is_bare, name) = (name.0.len() == 1, last_name(name));
-                let mut defined = outer.iter().chain([&open]).flat_map(|it| &it.defined);
-                let copied = match defined.rfind(|it| is_bare && it.0 == name) {
-                    Some((_, nodes)) => *nodes,
-                    None => relations_in(&name).max(1) * RELATION_NODES,
-                };
-                open.nodes += copied;
+                let scopes = outer.iter().chain([&open]);
+                let defined = scopes
+                    .flat_map(|it| &it.defined)
+                    .rfind(|it| is_bare && it.0 == name)
+                    .map(|it| it.1);
+                open.nodes +=
+                    defined.unwrap_or_else(|| relations_in(&name).max(1) * RELATION_NODES);
             }
             _ => {}
         }
