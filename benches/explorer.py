@@ -3,34 +3,22 @@
 
 import argparse
 import random
-import secrets
 import shutil
 import statistics
 import subprocess
 import tempfile
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from importlib.util import find_spec
-from os import environ
 from pathlib import Path
 
+from browsing import chromium, serving
 from measure import Failure
-from playwright.sync_api import Browser, Page, sync_playwright
+from playwright.sync_api import Browser, Page
 from tine import Tine
 
-QUIET = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-]
 ZOOMS = 60
 PATIENCE_MS = 600_000
 
@@ -74,20 +62,6 @@ def new_page(browser: Browser) -> Page:
     return page
 
 
-@contextmanager
-def explorer(tine: Tine) -> Iterator[str]:
-    command = tine.command("serve", "--pg", "127.0.0.1:0", "--http", "127.0.0.1:0")
-    environment = environ | {"TINE_PASSWORD": secrets.token_hex(16)}
-    with subprocess.Popen(
-        command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
-    ) as server:
-        try:
-            assert server.stdout is not None
-            yield [server.stdout.readline() for _ in range(2)][1].strip()
-        finally:
-            server.terminate()
-
-
 def percentile(times: list[float], percent: int) -> float:
     return statistics.quantiles(times, n=100)[percent - 1]
 
@@ -96,10 +70,10 @@ def time_explorer(browser: Browser, tine: Tine) -> dict[str, float]:
     """Each first view is of a server that has just started. No window is shown twice."""
     firsts: list[float] = []
     for _ in range(5):
-        with explorer(tine) as url, new_page(browser) as page:
+        with serving(tine.command()) as url, new_page(browser) as page:
             page.goto(url, wait_until="commit")
             firsts.append(page.evaluate(FIRST_VIEW))
-    with explorer(tine) as url, new_page(browser) as page:
+    with serving(tine.command()) as url, new_page(browser) as page:
         page.goto(url)
         page.evaluate(FIRST_VIEW)
         page.wait_for_url("**/*#*")
@@ -159,8 +133,7 @@ def main() -> None:
     parser.add_argument("--keep", type=Path, help="a folder in which to keep the stores")
     parser.add_argument("--no-peer", action="store_true", help="leave out Perfetto's viewer")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch, sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
+    with tempfile.TemporaryDirectory() as scratch, chromium() as browser:
         results = []
         for records in (5_000_000, 50_000_000):
             tine = Tine(options.binary, (options.keep or Path(scratch)) / f"explorer-{records}")

@@ -19,7 +19,7 @@ from measure import Failure
 from tine import Tine
 
 import calls
-from explorer import explorer
+from browsing import serving
 
 SIZES = {"tiny": 2_000, "large": 1_000_000, "tenfold": 10_000_000}
 # No other benchmark has this seed or this many threads.
@@ -125,7 +125,7 @@ def time_all(tine: Tine, folder: Path, is_wanted: Callable[[str], bool]) -> Time
         drawn = {kind: f"SELECT * FROM figure('{kind}', ({sql}))" for kind, sql in figures.items()}
         for name, sql in (queries | drawn).items():
             times[name, "Postgres"] = seconds(partial(query, sql))
-    with explorer(tine) as url:
+    with serving(tine.command()) as url:
         for name, sql in queries.items():
             times[name, "explorer"] = seconds(partial(post, url, "sql", {"sql": sql}))
         for kind, sql in figures.items():

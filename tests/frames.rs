@@ -18,10 +18,12 @@ const PERIOD: i64 = 100_000;
 const SHIFT: i64 = 5_000_000;
 const SPIKE: i64 = 31_234;
 
-/// Each round is a call with two inside it, three samples and three states.
+/// Each round is a call with two inside it, three samples and three states. Near the spike are a
+/// flow, a collection on a thread of its own, and the end of an object.
 fn write_traces(tine: &Tine) {
     let mut chance = Xoshiro256PlusPlus::seed_from_u64(1);
     let (mut json, mut kernel) = (String::from("["), String::from("# tracer: nop\n"));
+    kernel += " Thread-1-8 [000] ...1 0.000000: tracing_mark_write: B|8|Pump.run\n";
     for round in 0..ROUNDS {
         let (start, thread) = (round * PERIOD / 1000, i64::from(round % 10 == 0));
         let name = if round == SPIKE { "rare" } else { "inner" };
@@ -34,7 +36,7 @@ fn write_traces(tine: &Tine) {
             let ts = start + offset;
             writeln!(
                 json,
-                r#"{{"ph":"X","pid":1,"tid":{thread},"name":"{name}","ts":{ts},"dur":{dur}}},"#
+                r#"{{"ph":"X","pid":1,"tid":{thread},"name":"{name}","ts":{ts},"dur":{dur},"args":{{"class":"Shop"}}}},"#
             )
             .unwrap();
             let value = if round == SPIKE {
@@ -66,43 +68,48 @@ fn write_traces(tine: &Tine) {
                 to.1,
             )
         };
-        kernel += &switch(("a", 7), "S", ("b", 8), 0);
-        kernel += &switch(("b", 8), "R", ("a", 7), inner);
+        kernel += &switch(("a", 7), "S", ("Thread-1", 8), 0);
+        kernel += &switch(("Thread-1", 8), "R", ("a", 7), inner);
     }
-    tine.write(
-        "calls.json",
-        json.trim_end_matches([',', '\n']).to_owned() + "]",
+    let spike = SPIKE * PERIOD / 1000;
+    let (sent, received) = (spike - 320, spike + 30);
+    json += &format!(
+        r#"{{"ph":"s","pid":1,"tid":1,"name":"f","id":1,"ts":{sent}}},
+        {{"ph":"f","pid":1,"tid":0,"name":"f","id":1,"bp":"e","ts":{received}}},
+        {{"ph":"i","pid":1,"tid":0,"name":"collected","ts":{received},"args":{{"class":"Shop"}}}},
+        {{"ph":"X","pid":1,"tid":2,"name":"MajorGC","ts":{spike},"dur":50}}]"#
     );
+    tine.write("calls.json", json);
     tine.write("kernel.txt", kernel);
+}
+
+async fn frame(engine: &Arc<Engine>, kind: &str, sql: String, window: (i64, i64)) -> Scene {
+    let mut options = vec![("height".into(), Some("400".into()))];
+    options.extend((kind == "execution").then(|| ("fold".into(), Some("false".into()))));
+    let view = View {
+        margins: Some((100, 160)),
+        column_width: 500,
+        is_probed: true,
+        ..View::default()
+    };
+    let frame = Frame {
+        figure: Figure::new(kind, options).unwrap(),
+        sql,
+        window: Some(window),
+        view,
+    };
+    let (mut session, kept) = (engine.session(Access::ReadOnly), KeptResults::new(engine));
+    session.draw_frame(frame, &kept).await.unwrap()
 }
 
 /// A frame of the table, and one of a query that gives the same rows but is no base stream.
 async fn both(engine: &Arc<Engine>, kind: &str, from: &str, window: (i64, i64)) -> [Scene; 2] {
-    let mut scenes = Vec::new();
-    for sql in [
-        format!("SELECT * FROM {from}"),
-        format!("SELECT * FROM {from} AND ts > -1"),
-    ] {
-        let mut options = vec![("height".into(), Some("400".into()))];
-        options.extend((kind == "execution").then(|| ("fold".into(), Some("false".into()))));
-        let view = View {
-            margins: Some((100, 160)),
-            is_probed: true,
-            ..View::default()
-        };
-        let frame = Frame {
-            figure: Figure::new(kind, options).unwrap(),
-            sql,
-            window: Some(window),
-            view,
-        };
-        let scene = engine
-            .session(Access::ReadOnly)
-            .draw_frame(frame, &KeptResults::new(engine))
-            .await;
-        scenes.push(scene.unwrap());
-    }
-    scenes.try_into().unwrap()
+    let sql = format!("SELECT * FROM {from}");
+    let other = format!("SELECT * FROM ({sql}) WHERE ts > -1 OR ts IS NULL");
+    [
+        frame(engine, kind, sql, window).await,
+        frame(engine, kind, other, window).await,
+    ]
 }
 
 fn svg(scene: &Scene) -> String {
@@ -144,6 +151,54 @@ async fn compare(engine: Arc<Engine>) {
             assert_eq!(svg(&thinned), svg(&exact), "{kind} {window:?}");
         }
     }
+    let all = ["intervals", "events", "flows"].map(|table| format!("{table} WHERE feed = 'calls'"));
+    let all = all.join(" UNION ALL BY NAME SELECT * FROM ");
+    let near = (spike - 450_000, spike + 250_000);
+    let [thinned, exact] = both(&engine, "timeline", &all, near)
+        .await
+        .each_ref()
+        .map(svg);
+    assert!(exact.contains(r#"stroke-opacity="0.55""#), "an arrow");
+    assert_eq!(thinned, exact);
+    let [thinned, exact] = both(&engine, "threadmap", "thread_states('kernel')", near)
+        .await
+        .each_ref()
+        .map(svg);
+    assert!(exact.contains(">Pump.run<"));
+    assert_eq!(thinned, exact);
+
+    // Only the first thread's column fits, and the collector is on the last.
+    let far_out = frame(
+        &engine,
+        "execution",
+        format!("SELECT * FROM {all}"),
+        (0, whole),
+    )
+    .await;
+    let page = String::from_utf8(far_out.render(Format::Html).unwrap()).unwrap();
+    for part in [
+        ">Shop</text>",
+        "<title>MajorGC\n",
+        "collected\n1 object Shop",
+    ] {
+        assert!(page.contains(part), "{part}");
+    }
+    // The union is thinned too, since a tooltip of thinned rows counts no calls.
+    let counts = |scene: &Scene| {
+        scene
+            .at((300.0, 30.0))
+            .unwrap()
+            .tip
+            .contains("the longest of")
+    };
+    assert_eq!(
+        both(&engine, "timeline", &all, (0, whole))
+            .await
+            .each_ref()
+            .map(counts),
+        [false, true]
+    );
+
     for window in [
         (0, whole),
         (whole / 2, whole),

@@ -1,5 +1,7 @@
 // The server's routes. Every bigint travels as text.
 
+import { subquery } from "./quote";
+
 const token = new URLSearchParams(location.search).get("token") ?? "";
 
 export interface Problem {
@@ -8,7 +10,7 @@ export interface Problem {
   position?: [line: number, column: number] | null;
 }
 
-export class Failure extends Error {
+class Failure extends Error {
   constructor(readonly problem: Problem) {
     super(problem.message);
   }
@@ -57,6 +59,10 @@ export async function query(sql: string, signal: AbortSignal | null = null): Pro
 /** Unlike `query`, it may change the store. */
 export async function execute(sql: string, signal: AbortSignal | null = null): Promise<Answer> {
   return (await post("sql", { sql, writes: true }, signal)).json();
+}
+
+export async function columnsOf(sql: string): Promise<string[]> {
+  return (await query(`SELECT * FROM ${subquery(sql)} LIMIT 0`)).columns.map(([name]) => name);
 }
 
 export function records({ columns, rows }: Answer): Row[] {

@@ -5,6 +5,7 @@ export type TextSpan = readonly [start: string, end: string];
 
 export const parseSpan = ([start, end]: TextSpan): Span => [BigInt(start), BigInt(end)];
 export const writeSpan = ([start, end]: Span): TextSpan => [`${start}`, `${end}`];
+export const spanOf = ({ ts, dur }: { ts: string; dur: string }): Span => [BigInt(ts), BigInt(ts) + BigInt(dur)];
 export const length = ([start, end]: Span): number => Number(end - start);
 export const least = (a: bigint, b: bigint): bigint => (a < b ? a : b);
 export const greatest = (a: bigint, b: bigint): bigint => (a > b ? a : b);

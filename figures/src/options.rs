@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use tine_align::Method;
-use tine_calls::Likeness;
+use tine_calls::{Likeness, names};
 use tine_schema::{FINE_PER_NANOSECOND, parse_duration, parse_fine_duration};
 
 use crate::Error;
@@ -226,6 +226,15 @@ impl Options {
         })?;
         self.given.push(option);
         Ok(())
+    }
+
+    /// The time to show, where both of its ends are given.
+    pub fn window(&self) -> Option<(i64, i64)> {
+        self.start_ts.zip(self.end_ts)
+    }
+
+    pub(crate) fn names_thread(&self, name: &str) -> bool {
+        (self.threads.as_ref()).is_none_or(|patterns| names::matches(patterns, name))
     }
 
     pub(crate) fn is_given(&self, name: &str) -> bool {

@@ -1,6 +1,6 @@
 //! Kinds of figure that another crate adds.
 
-use std::sync::{PoisonError, RwLock};
+use parking_lot::RwLock;
 
 use crate::layout::page::{MARGIN, Page};
 use crate::scene::{Anchor, Color, Item, Pen, Rect, Stroke, Text};
@@ -20,13 +20,12 @@ pub fn register(kind: &'static dyn FigureKind) -> Result<(), String> {
     if kind.name().parse::<Kind>().is_ok() {
         return Err(format!("there is already a figure called {}", kind.name()));
     }
-    let mut kinds = KINDS.write().unwrap_or_else(PoisonError::into_inner);
-    kinds.push(kind);
+    KINDS.write().push(kind);
     Ok(())
 }
 
 pub(crate) fn registered() -> Vec<&'static dyn FigureKind> {
-    KINDS.read().unwrap_or_else(PoisonError::into_inner).clone()
+    KINDS.read().clone()
 }
 
 pub(crate) fn draw(index: usize, options: &Options, rows: &dyn Rows) -> Result<Scene, Error> {

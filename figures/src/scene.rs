@@ -12,9 +12,15 @@ pub struct Scene {
     pub(crate) height: f64,
     pub(crate) title: String,
     pub(crate) items: Vec<Item>,
+    pub(crate) is_blank: bool,
 }
 
 impl Scene {
+    /// Whether it only says that there is nothing to draw.
+    pub fn is_blank(&self) -> bool {
+        self.is_blank
+    }
+
     /// Places the scenes in a row, left to right.
     pub fn beside(scenes: Vec<Scene>) -> Scene {
         let titles: Vec<_> = scenes.iter().map(|scene| scene.title.as_str()).collect();
@@ -23,6 +29,7 @@ impl Scene {
             height: 0.0,
             title: titles.join("; "),
             items: Vec::new(),
+            is_blank: scenes.iter().all(Scene::is_blank),
         };
         for scene in scenes {
             row.items.push(Item::Shifted(row.width, scene.items));
@@ -181,14 +188,19 @@ impl Color {
         }
     }
 
+    /// From 0 to 255.
+    pub fn lightness(self) -> f64 {
+        let [_, red, green, blue] = self.rgb.to_be_bytes().map(f64::from);
+        0.3 * red + 0.59 * green + 0.11 * blue
+    }
+
     /// On dark paper greys change places, and the darkest colours are lightened.
     pub fn on_dark(self) -> u32 {
         let [_, red, green, blue] = self.rgb.to_be_bytes();
-        let lightness = 0.3 * f64::from(red) + 0.59 * f64::from(green) + 0.11 * f64::from(blue);
         let change = |channel: u8| match f64::from(channel) {
             _ if self.is_fixed => channel,
             grey if red == green && green == blue => (255.0 - 0.89 * grey) as u8,
-            level => (level + (85.0 - lightness).max(0.0)) as u8,
+            level => (level + (85.0 - self.lightness()).max(0.0)) as u8,
         };
         u32::from_be_bytes([0, change(red), change(green), change(blue)])
     }

@@ -2,25 +2,15 @@
 
 import math
 import os
-import shutil
 import subprocess
-from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
+from browsing import chromium, serving
 from driver import Explorer
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 CHECKOUT = Path(__file__).resolve().parents[2]
-QUIET = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-]
 expect.set_options(timeout=30_000)
 
 
@@ -46,17 +36,6 @@ def tine(tmp_path_factory):
     return command
 
 
-@contextmanager
-def serving(command, *traces):
-    command = [*command, "serve", *traces, "--pg", "127.0.0.1:0", "--http", "127.0.0.1:0"]
-    environment = os.environ | {"TINE_PASSWORD": "correct-horse"}
-    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as server:
-        try:
-            yield [server.stdout.readline() for _ in range(2)][1].strip()
-        finally:
-            server.terminate()
-
-
 @pytest.fixture(scope="session")
 def url(tine):
     with serving(tine) as url:
@@ -65,8 +44,8 @@ def url(tine):
 
 @pytest.fixture(scope="session")
 def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
+    with chromium() as browser:
+        yield browser
 
 
 @pytest.fixture

@@ -5,11 +5,12 @@ import subprocess
 import time
 
 import pytest
-from conftest import CHECKOUT, serving
+from browsing import serving
+from conftest import CHECKOUT
 from driver import Explorer
 from playwright.sync_api import expect
 
-YELLOW, RED, SHADED = "ffe100", "e01010", "f2bebe"
+YELLOW, PALE_YELLOW, RED, SHADED = "ffe100", "fff8c7", "e01010", "f2bebe"
 
 
 def is_call(name):
@@ -29,6 +30,21 @@ def test_find_the_worst_pause_and_zoom_to_it(explorer, page):
     start, end = timeline.window()
     assert start < ts < ts + dur < end < start + 3 * dur
     assert len(timeline.pixels(YELLOW)) > 1000
+
+
+def test_the_greatest_rows_are_those_of_the_time_in_view(explorer, page):
+    explorer.item("metronome", "calls", "Beat").click()
+    explorer.offer("timeseries")
+    lanes = explorer.figure("timeseries")
+    width, _ = lanes.size()
+    start, end = lanes.drag((width - 400, 30), (width - 200, 40), "Alt").window()
+    explorer.offer("histogram")
+    explorer.button("Time in view").click()
+    histogram = explorer.figure("histogram")
+    place, _ = histogram.find(lambda hit: hit["tip"].startswith("50% of"))
+    histogram.canvas.click(position=place)
+    page.get_by_label("Greatest rows").get_by_role("button").first.click()
+    assert start <= int(explorer.state()["cursor"]["ts"]) < end
 
 
 def test_step_to_the_stacks_at_both_ends_of_a_wait(explorer, page):
@@ -61,6 +77,10 @@ def test_step_to_the_stacks_at_both_ends_of_a_wait(explorer, page):
     expect(stacks.get_by_role("article")).to_have_count(4)
     page.get_by_label("Stack mode").select_option("top")
     expect(stacks.get_by_role("listitem")).to_have_count(4)
+    explorer.button("Only running").click()
+    explorer.button("Query").click()
+    explorer.button("Run").click()
+    expect(page.get_by_role("row")).to_have_count(5)
 
 
 def test_fold_a_loop_and_make_a_slice(explorer, page):
@@ -136,6 +156,9 @@ def test_mark_samples_in_the_matrix_and_both_series(explorer):
     top = matrix.find(lambda hit: "cost" in hit["tip"], xs=[400])[0]["y"]
     regions = {(x < 100, y < top - 7) for x, y in marked}
     assert regions == {(False, True), (False, False), (True, False)}
+
+    explorer.item("run1", "counters", "load").dblclick()
+    assert explorer.figure("timeseries").pixels(PALE_YELLOW)
 
 
 @pytest.fixture

@@ -6,7 +6,8 @@ import urllib.request
 from urllib.parse import quote
 
 import pytest
-from conftest import CHECKOUT, serving
+from browsing import serving
+from conftest import CHECKOUT
 from driver import Explorer
 from playwright.sync_api import expect
 

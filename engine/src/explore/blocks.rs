@@ -1,14 +1,17 @@
 //! Reads one feedlet's rows within a window, thinned to a level.
 
+use std::cmp::Ordering;
 use std::sync::Arc;
 
 use arrow::array::{AsArray, BooleanArray, RecordBatch, StringArray};
+use arrow::buffer::BooleanBuffer;
 use arrow::compute::kernels::cmp;
 use arrow::compute::{
     SortColumn, SortOptions, concat_batches, filter_record_batch, lexsort_to_indices,
     take_record_batch,
 };
 use arrow::datatypes::{Int64Type, SchemaRef};
+use foldhash::HashSet;
 use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
 use tine_schema::{Table, thin};
@@ -20,17 +23,37 @@ use crate::Result;
 /// How many blocks of a feedlet are read at once.
 const READS_AT_ONCE: usize = 8;
 
+/// In how many blocks, and in how many rows of each, a class is looked for.
+const SAMPLED: (usize, usize) = (4, 1024);
+
+#[derive(Default)]
+pub(super) struct Wanted {
+    pub columns: Vec<&'static str>,
+    /// Of the only counter or kind of event that is wanted.
+    pub name: Option<String>,
+    /// In recorded time.
+    pub window: (i64, i64),
+    /// Without one, no row is left out.
+    pub level: Option<u32>,
+    pub from_summaries: bool,
+}
+
+impl Wanted {
+    pub fn columns(names: impl IntoIterator<Item = &'static str>) -> Self {
+        Self {
+            columns: names.into_iter().collect(),
+            ..Self::default()
+        }
+    }
+}
+
 pub(super) struct Reader {
     store: Arc<Store>,
     table: Table,
     stored: Arc<StoredTable>,
     columns: Vec<usize>,
     schema: SchemaRef,
-    /// Of the only counter that is wanted.
-    name: Option<String>,
-    /// In recorded time.
-    window: (i64, i64),
-    level: u32,
+    wanted: Wanted,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -43,18 +66,13 @@ enum Piece {
 impl Reader {
     pub fn new(
         store: Arc<Store>,
-        manifest: Arc<Manifest>,
+        manifest: &Manifest,
         table: Table,
-        columns: &[String],
-        name: Option<String>,
-        window: (i64, i64),
-        level: u32,
+        wanted: Wanted,
     ) -> Result<Self> {
         let all = table.stored_schema();
-        let mut columns: Vec<_> = columns
-            .iter()
-            .map(|name| all.index_of(name))
-            .try_collect()?;
+        let columns = wanted.columns.iter().map(|name| all.index_of(name));
+        let mut columns: Vec<_> = columns.try_collect()?;
         columns.sort_unstable();
         Ok(Self {
             stored: manifest.tables.get(&table).cloned().unwrap_or_default(),
@@ -62,9 +80,7 @@ impl Reader {
             store,
             table,
             columns,
-            name,
-            window,
-            level,
+            wanted,
         })
     }
 
@@ -74,8 +90,8 @@ impl Reader {
 
     fn may_have_name(&self) -> impl Fn(&Block) -> bool {
         let listed = |name| self.stored.names.iter().position(|other| other == name);
-        let wanted =
-            (self.name.as_ref()).map(|name| NameSet::of([listed(name).unwrap_or(NameSet::LISTED)]));
+        let wanted = (self.wanted.name.as_ref())
+            .map(|name| NameSet::of([listed(name).unwrap_or(NameSet::LISTED)]));
         move |block| {
             wanted
                 .as_ref()
@@ -83,62 +99,55 @@ impl Reader {
         }
     }
 
-    /// Those with rows at any time. Between the first and the last of a block, some may have none.
+    /// Those with rows at any time.
     pub fn feedlets(&self) -> Vec<i64> {
         let may_have_name = self.may_have_name();
-        let blocks = self
-            .stored
-            .blocks
-            .iter()
-            .filter(|block| may_have_name(block));
-        let ranges = blocks.map(|block| block.feedlet).dedup();
-        ranges
-            .flat_map(|(first, last)| first..=last)
-            .sorted()
-            .dedup()
-            .collect()
+        feedlets_of(self.stored.blocks.iter().filter(|it| may_have_name(it)))
+    }
+
+    /// Those that may have, in the window, a row whose name passes the test.
+    pub fn feedlets_with(&self, test: fn(&str) -> bool) -> Vec<i64> {
+        let names = NameSet::of(self.stored.names.iter().positions(|name| test(name)));
+        let is_wanted =
+            |block: &&Block| names.intersects(&block.names) && self.side_of(block).is_eq();
+        feedlets_of(self.stored.blocks.iter().filter(is_wanted))
+    }
+
+    /// Whether the block is before the window, meets it, or is after it.
+    fn side_of(&self, block: &Block) -> Ordering {
+        let (start, end) = self.wanted.window;
+        match self.table {
+            _ if block.ts.0 > end => Ordering::Greater,
+            Table::Samples | Table::Events if block.ts.1 < start => Ordering::Less,
+            Table::Intervals | Table::States if block.end.1 < start => Ordering::Less,
+            _ => Ordering::Equal,
+        }
     }
 
     fn pieces(&self, feedlet: i64) -> Vec<Piece> {
-        let (blocks, (start, end), may_have_name) =
-            (&self.stored.blocks, self.window, self.may_have_name());
+        let (blocks, may_have_name) = (&self.stored.blocks, self.may_have_name());
         let holds = |block: &Block| {
             (block.feedlet.0..=block.feedlet.1).contains(&feedlet) && may_have_name(block)
         };
         // A live feed's blocks are in no order.
-        let own = blocks
-            .iter()
-            .positions(holds)
-            .sorted_by_key(|&index| blocks[index].ts.0);
-        let is_samples = self.table == Table::Samples;
-        let is_before = |&index: &usize| {
-            start
-                > if is_samples {
-                    blocks[index].ts.1
-                } else {
-                    blocks[index].end.1
-                }
+        let own = (blocks.iter().positions(holds)).sorted_by_key(|&index| blocks[index].ts.0);
+        let on = |side| {
+            own.clone()
+                .filter(move |&index| self.side_of(&blocks[index]) == side)
         };
-        let is_after = |&index: &usize| blocks[index].ts.0 > end;
-        let mut wanted: Vec<_> = own
-            .clone()
-            .filter(|it| !is_before(it) && !is_after(it))
-            .collect();
-        if is_samples {
-            wanted.extend(self.nearest_of_each_name(own.clone().rev().filter(is_before)));
-            wanted.extend(self.nearest_of_each_name(own.filter(is_after)));
+        let mut wanted: Vec<_> = on(Ordering::Equal).collect();
+        if self.table == Table::Samples {
+            wanted.extend(self.nearest_of_each_name(on(Ordering::Less).rev()));
+            wanted.extend(self.nearest_of_each_name(on(Ordering::Greater)));
             wanted.sort_unstable();
         }
         let piece = |index: usize| {
-            let file = blocks[index].file;
-            let summary = self.stored.files[file]
-                .summary
-                .iter()
-                .filter(|_| !blocks[index].is_open);
+            let Block { file, is_open, .. } = blocks[index];
+            let summary = self.stored.files[file].summary.iter();
+            let summary = summary.filter(|_| self.wanted.from_summaries && !is_open);
             let levels = summary.flat_map(|it| &it.levels);
-            let fine_enough = levels.take_while(|it| it.level <= self.level).count();
-            fine_enough
-                .checked_sub(1)
+            let fine_enough = levels.take_while(|it| Some(it.level) <= self.wanted.level);
+            (fine_enough.count().checked_sub(1))
                 .map_or(Piece::Block(index), |level| Piece::Summary(file, level))
         };
         wanted.into_iter().map(piece).unique().collect()
@@ -196,37 +205,76 @@ impl Reader {
             feedlets.partition_point(|&it| it <= feedlet),
         );
         let mut rows = rows.slice(first, past - first);
-        if let Some(name) = &self.name {
+        if let Some(name) = &self.wanted.name {
             rows = filter_record_batch(
                 &rows,
                 &cmp::eq(&rows["name"], &StringArray::new_scalar(name))?,
             )?;
         }
-        let (start, end) = self.window;
+        let (start, end) = self.wanted.window;
         let times = bigints(&rows, "ts");
         let (first, past) = (
             times.partition_point(|&ts| ts < start),
             times.partition_point(|&ts| ts <= end),
         );
         let (before, after) = (rows.slice(0, first), rows.slice(past, times.len() - past));
-        let inside = thin(self.table, &rows.slice(first, past - first), self.level)?;
+        let inside = rows.slice(first, past - first);
+        let Some(level) = self.wanted.level else {
+            return Ok(inside);
+        };
         let parts = match self.table {
+            Table::Events => {
+                let times = bigints(&inside, "ts");
+                let is_first =
+                    |row: usize| row == 0 || times[row] >> level != times[row - 1] >> level;
+                vec![keep(&inside, is_first)?]
+            }
             // The first and the last of each name are among these.
             Table::Samples => vec![
                 thin(self.table, &before, 62)?,
-                inside,
+                thin(self.table, &inside, level)?,
                 thin(self.table, &after, 62)?,
             ],
             _ => {
-                let spans = bigints(&before, "ts").iter().zip(bigints(&before, "dur"));
-                let reach: BooleanArray = spans
-                    .map(|(ts, &dur)| ts.saturating_add(dur) > start)
-                    .collect::<Vec<_>>()
-                    .into();
-                vec![filter_record_batch(&before, &reach)?, inside]
+                let durs = bigints(&before, "dur");
+                let reaches = |row: usize| times[row].saturating_add(durs[row]) > start;
+                vec![keep(&before, reaches)?, thin(self.table, &inside, level)?]
             }
         };
         Ok(concat_batches(&self.schema, &parts)?)
+    }
+
+    /// Whether a sample of the calls states classes in `args`.
+    pub async fn has_classes(&self) -> Result<bool> {
+        let StoredTable { files, blocks, .. } = &*self.stored;
+        for block in blocks
+            .iter()
+            .step_by(blocks.len().div_ceil(SAMPLED.0).max(1))
+        {
+            let rows = self.decode(&files[block.file], block).await?;
+            let mut args = rows["args"]
+                .as_string_view()
+                .iter()
+                .take(SAMPLED.1)
+                .flatten();
+            if args.any(|args| args.contains(r#""class":"#)) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// The flows with both ends among these calls.
+    pub async fn flows_among(&self, ids: &HashSet<i64>) -> Result<RecordBatch> {
+        let mut found = Vec::new();
+        for block in &self.stored.blocks {
+            let flows = self.decode(&self.stored.files[block.file], block).await?;
+            let (from, to) = (bigints(&flows, "from_id"), bigints(&flows, "to_id"));
+            found.push(keep(&flows, |row| {
+                ids.contains(&from[row]) && ids.contains(&to[row])
+            })?);
+        }
+        Ok(concat_batches(&self.schema, &found)?)
     }
 
     /// In the stored order.
@@ -243,7 +291,7 @@ impl Reader {
         if bigints(&rows, "ts").is_sorted() {
             return Ok(rows);
         }
-        // Blocks that were encoded at once may have gone to neighbouring files, and a live feed's overlap.
+        // Blocks that were encoded at once may be in neighbouring files, and a live feed's overlap.
         let keys = [
             ("ts", false),
             ("dur", true),
@@ -265,6 +313,18 @@ impl Reader {
     }
 }
 
-fn bigints<'a>(rows: &'a RecordBatch, name: &str) -> &'a [i64] {
+/// Between the first and the last feedlet of a block, some may have no rows.
+fn feedlets_of<'a>(blocks: impl Iterator<Item = &'a Block>) -> Vec<i64> {
+    let ranges = blocks.map(|block| block.feedlet).dedup();
+    let feedlets = ranges.flat_map(|(first, last)| first..=last);
+    feedlets.sorted().dedup().collect()
+}
+
+fn keep(rows: &RecordBatch, test: impl FnMut(usize) -> bool) -> Result<RecordBatch> {
+    let kept = BooleanBuffer::collect_bool(rows.num_rows(), test);
+    Ok(filter_record_batch(rows, &BooleanArray::from(kept))?)
+}
+
+pub(super) fn bigints<'a>(rows: &'a RecordBatch, name: &str) -> &'a [i64] {
     rows[name].as_primitive::<Int64Type>().values()
 }

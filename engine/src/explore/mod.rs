@@ -1,13 +1,17 @@
 //! What the explorer asks of a session: frames of figures, and what there is to draw.
 //!
-//! A frame of a large feed's base table comes from [thinned](stored) rows. One of any other
+//! A frame of a large feed's [base] streams comes from [thinned] rows. One of any other
 //! query that does more than select comes from a [kept copy](results) of its result.
 
+mod base;
 mod blocks;
 mod outline;
 mod predefined;
 mod results;
-mod stored;
+mod source;
+mod thinned;
+
+use std::sync::Arc;
 
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, lit};
 use tine_figures::view::View;
@@ -17,8 +21,9 @@ pub use outline::{FeedOutline, FeedSummary};
 pub use predefined::Predefined;
 pub use results::KeptResults;
 
-use self::stored::BaseStream;
-use crate::figure::{column_named, draw};
+use self::base::base_streams;
+use self::thinned::Thinned;
+use crate::figure::{column_named, draw, draw_rows};
 use crate::planning::query_statement;
 use crate::sql::parse_query;
 use crate::{Engine, Figure, Result, Session};
@@ -41,10 +46,8 @@ impl Engine {
 
 impl Session {
     pub async fn draw_frame(&mut self, frame: Frame, kept: &KeptResults) -> Result<Scene> {
-        let mut planning = self.planning().await?;
-        let plan = planning
-            .plan_read(query_statement(parse_query(&frame.sql)?))
-            .await?;
+        let (planning, query) = (self.planning().await?, parse_query(&frame.sql)?);
+        let plan = planning.plan_read(query_statement(query.clone())).await?;
         let (kind, mut options) = frame.figure.parsed_for(&plan)?;
         let has = |name| column_named(&plan, name).is_some();
         let is_over_time = match kind {
@@ -59,8 +62,20 @@ impl Session {
             options.set("start_ts", Some(&start.to_string()))?;
             options.set("end_ts", Some(&end.to_string()))?;
         }
-        options.view = Some(frame.view);
         options.check(kind)?;
+        let streams = match options.window().is_some() && !options.needs_every_row(kind) {
+            true => base_streams(&planning, (&query, &plan), kind)?,
+            false => None,
+        };
+        let steady = Arc::clone(&frame.view.steady);
+        options.view = Some(View {
+            is_thinned: streams.is_some(),
+            ..frame.view
+        });
+        if let Some(streams) = streams {
+            let rows = Thinned::read(&planning, &streams, (kind, &options), &steady).await?;
+            return draw_rows(kind, options, rows).await;
+        }
 
         // A curve needs the samples beyond the window too, and an alignment all of them.
         let window = frame.window.filter(|_| match kind {
@@ -68,21 +83,10 @@ impl Session {
             Kind::Alignment | Kind::Runs => false,
             _ => true,
         });
-        let base = BaseStream::of(&planning, &plan, kind, &options).await?;
-        let plan = match base {
-            Some(base) => {
-                let plan = base.thinned(&planning, kind, &mut options).await?;
-                // Dealing so few rows out would cost more than it saves, and lose their order.
-                planning
-                    .state
-                    .config_mut()
-                    .options_mut()
-                    .execution
-                    .target_partitions = 1;
-                plan
-            }
-            None if kind == Kind::Alignment => plan,
-            None => within(kept.reuse(&planning, &frame.sql, plan).await?, window)?,
+        let plan = match kind {
+            // It must still be seen to be a result of `align`.
+            Kind::Alignment => plan,
+            _ => within(kept.reuse(&planning, &frame.sql, plan).await?, window)?,
         };
         draw(planning.state, plan, kind, options).await
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
+use arrow::array::{Array, AsArray, RecordBatch};
 use datafusion::common::tree_node::TreeNode;
 use datafusion::datasource::{MemTable, provider_as_source};
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
@@ -25,6 +25,15 @@ impl Weighter<(String, u64), Kept> for Bytes {
     fn weight(&self, (sql, _): &(String, u64), kept: &Kept) -> u64 {
         (4096 + sql.len() + kept.as_ref().map_or(0, |kept| kept.1)) as u64
     }
+}
+
+/// Arrow counts a string's view, but not its text. Rows may share a text, or use few of many.
+fn bytes_of(column: &dyn Array) -> Result<usize> {
+    let texts = column.as_string_view_opt().map_or(0, |texts| {
+        let all: usize = texts.data_buffers().iter().map(|it| it.len()).sum();
+        all.min(texts.total_buffer_bytes_used())
+    });
+    Ok(column.to_data().get_slice_memory_size()? + texts)
 }
 
 /// By the query's text and the version of the store.
@@ -80,11 +89,9 @@ impl KeptResults {
         let mut rows = planning.run(plan).await?;
         let (mut batches, mut bytes) = (Vec::<RecordBatch>::new(), 0);
         while let Some(batch) = rows.try_next().await? {
-            let sizes = batch
-                .columns()
-                .iter()
-                .map(|it| it.to_data().get_slice_memory_size());
-            bytes += sizes.sum::<Result<usize, _>>()?;
+            for column in batch.columns() {
+                bytes += bytes_of(column)?;
+            }
             if bytes > self.most_bytes {
                 return Ok(None);
             }

@@ -94,6 +94,7 @@ export function Controls({ panel }: { panel: Panel }) {
   const ofCalls = (
     <>
       {threads}
+      {choice("sort", "Sort", ["name", "start", "calls"])}
       {toggle("full_names", "Full names")}
       {sliceNames().length > 0 && (
         <button type="button" class="toggle" aria-pressed={slices.length > 0} onClick={colorBySlice}>

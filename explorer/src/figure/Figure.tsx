@@ -4,10 +4,10 @@ import { effect, type ReadonlySignal, useComputed, useSignalEffect } from "@prea
 import { useEffect, useMemo, useRef } from "preact/hooks";
 import { ownExtents, windowOf } from "../state/clock";
 import { stampOf } from "../state/feeds";
-import { axisAt, axisOfFeed, change, isAligned } from "../state/panels";
-import { selectedCalls } from "../state/selection";
+import { axisAt, axisOfFeed, change, isAligned, isOfCalls } from "../state/panels";
+import { selectedTimes } from "../state/selection";
 import { cursor, marks, type Panel } from "../state/workspace";
-import type { Span } from "../time";
+import { spanOf } from "../time";
 import { Trouble } from "../ui/Trouble";
 import { compose, type Overlay } from "./compose";
 import { Frames, type Picture } from "./frames";
@@ -17,7 +17,7 @@ import { leadingAxis } from "./scene";
 
 /** A figure that showed all of its rows has told what time they span, and so whose it may be. */
 function learnAxis(panel: Panel, { scene, request }: Picture): void {
-  const span = leadingAxis(scene, panel.options.run)?.span;
+  const span = leadingAxis(scene)?.span;
   if (!span || request.window) return;
   const axis = panel.axis || (axisAt(span) ?? panel.id);
   if (axis !== panel.axis) change(panel.id, { axis });
@@ -28,17 +28,16 @@ function learnAxis(panel: Panel, { scene, request }: Picture): void {
 function overlayOf(panel: Panel, gestures: Gestures): Overlay {
   const { axis, kind } = panel;
   const on = <T extends { axis: string }>(it: T | null) => (it?.axis === axis ? it : undefined);
-  const spanOf = ({ ts, dur }: { ts: string; dur: string }): Span => [BigInt(ts), BigInt(ts) + BigInt(dur)];
   const marked = on(cursor.value);
   return {
     window: isAligned(kind) ? undefined : windowOf(axis),
     cursor: marked && BigInt(marked.ts),
     pointed: on(pointed.value)?.ts,
     marks: marks.value.filter(on).map(({ span }) => (BigInt(span[0]) + BigInt(span[1])) / 2n),
-    // A figure of calls colours the call itself, if it can tell whose it is.
-    selected: selectedCalls()
-      .filter((call) => !["timeline", "execution"].includes(kind) || !call.thread)
-      .filter((call) => (call.feed ? axisOfFeed(call.feed) === axis : marked))
+    // An aligned figure marks the selection itself, as one of calls does if it can tell whose a call is.
+    selected: (isAligned(kind) ? [] : selectedTimes())
+      .filter((it) => !(isOfCalls(kind) && it.type === "call" && it.thread))
+      .filter((it) => (it.feed ? axisOfFeed(it.feed) === axis : marked))
       .map(spanOf),
     outline: gestures.hover.value?.hit.outline ?? [],
     band: gestures.band.value,

@@ -3,7 +3,7 @@
 import { type ReadonlySignal, signal } from "@preact/signals";
 import { home, pan, windowOf, zoom } from "../state/clock";
 import { reportFailure, status } from "../state/notices";
-import { change, isAligned } from "../state/panels";
+import { change, isAligned, widen } from "../state/panels";
 import { activeId, type Panel } from "../state/workspace";
 import { clamp, timeAt } from "../time";
 import { openMenu } from "../ui/Menu";
@@ -24,7 +24,7 @@ const ARROWS: Record<string, Point> = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], 
 /** In an execution view that keeps its aspect ratio, the columns grow with time. */
 export function zoomPanel(panel: Panel, factor: number, about = 0.5): void {
   zoom(panel.axis, factor, about);
-  if (panel.keepAspect) change(panel.id, { magnify: clamp((panel.magnify ?? 1) / factor, 0.4, 12) });
+  if (panel.keepAspect) widen(panel, 1 / factor);
 }
 
 export function homePanel(panel: Panel): void {
@@ -84,7 +84,7 @@ export class Gestures {
     if (!scroll) return;
     this.scrolled += threads;
     const whole = Math.trunc(this.scrolled);
-    const last = Math.min(scroll.first + scroll.shown < scroll.total ? scroll.total - 1 : scroll.first, scroll.total);
+    const last = scroll.first + scroll.shown < scroll.total ? scroll.total - 1 : scroll.first;
     this.scrolled -= whole;
     if (whole !== 0) change(panel.id, { firstThread: clamp((panel.firstThread ?? 0) + whole, 0, last) });
   }

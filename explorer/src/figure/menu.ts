@@ -3,30 +3,32 @@
 import { subquery } from "../quote";
 import { reveal } from "../state/clock";
 import { feedsOf } from "../state/feeds";
-import { change, isOfThreads, open, setOptions } from "../state/panels";
+import { change, isOfCalls, isOfThreads, open, setOptions } from "../state/panels";
 import {
   callsOf,
   hideAllThreads,
   nameOf,
   select,
   selectedCalls,
+  selectedForCalls,
   selectedThreads,
   showAllThreads,
   showOnly,
   threadOf,
 } from "../state/selection";
 import { type Call, hidden, type Panel, type Subject, selection } from "../state/workspace";
+import { spanOf } from "../time";
 import type { Entry } from "../ui/Menu";
 import { makeSlice, makeSliceForEach, narrowSlice, sliceNames, subtreeOf } from "./slices";
 
 function ofCall(panel: Panel, call: Call & { type: "call" }): Entry[] {
-  const { name, object, ts, dur } = call;
+  const { name, object } = call;
   const feeds = call.feed ? [call.feed] : [];
   const analysis = (title: string, kind: Panel["kind"], sql: string) => () =>
     open({ title: `${title} of ${name}`, kind, sql, axis: panel.axis });
   const [method, own] = [subquery(callsOf([{ type: "method", name }], feeds)), subquery(callsOf([call], feeds))];
   return [
-    ["Zoom to call", () => reveal(panel.axis, [BigInt(ts), BigInt(ts) + BigInt(dur)])],
+    ["Zoom to call", () => reveal(panel.axis, spanOf(call))],
     ["Select call", () => select([call])],
     ["Select method", () => select([{ type: "method", name }])],
     call.class ? ["Select class", () => select([{ type: "series", name: call.class }])] : null,
@@ -55,7 +57,7 @@ function ofLoops(panel: Panel, calls: Call[]): Entry[] {
 }
 
 function ofSelection(panel: Panel): Entry[] {
-  const subjects = selection.value.filter((subject) => subject.type !== "range");
+  const subjects = selectedForCalls();
   if (subjects.length === 0) return [];
   const kind = panel.kind === "timeline" ? "timeline" : "execution";
   const title = [...new Set(subjects.map(nameOf))].join(", ");
@@ -101,7 +103,6 @@ function related(panel: Panel): Entry[] {
 }
 
 export function menuOf(panel: Panel, subject: Subject | null): Entry[] {
-  const isOfCalls = panel.kind === "timeline" || panel.kind === "execution";
   const call = subject?.type === "call" ? subject : null;
   if (selection.value.length === 0 && subject && subject.type !== "state") select([subject]);
   return [
@@ -113,7 +114,7 @@ export function menuOf(panel: Panel, subject: Subject | null): Entry[] {
     "-",
     ...(isOfThreads(panel.kind) ? ofThreads(subject) : []),
     "-",
-    ...(isOfCalls && !call ? related(panel) : []),
+    ...(isOfCalls(panel.kind) && !call ? related(panel) : []),
     selection.value.length > 0 ? ["Clear selection", () => select([])] : null,
   ];
 }

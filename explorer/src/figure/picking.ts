@@ -1,14 +1,14 @@
 // What a click or a dragged rectangle in a figure does.
 
 import { signal } from "@preact/signals";
-import { post, query, records } from "../api";
+import { columnsOf, post, query, type Row, records } from "../api";
 import { identifier, subquery, text, whole } from "../quote";
-import { home, reveal, show, windowOf } from "../state/clock";
-import { feedsOf } from "../state/feeds";
-import { axisOfFeed, change, isAligned, isOfThreads, setOptions } from "../state/panels";
+import { reveal, show, windowOf } from "../state/clock";
+import { feedNamed, feedsOf } from "../state/feeds";
+import { axisOfFeed, change, isAligned, isOfThreads, widen } from "../state/panels";
 import { onThread, select, threadOf } from "../state/selection";
 import { cursor, type Panel, panels, type Subject } from "../state/workspace";
-import { clamp, greatest, least, ordered, type Span, timeAt } from "../time";
+import { clamp, greatest, least, ordered, type Span, spanOf, timeAt } from "../time";
 import { sqlOf } from "./request";
 import { axisAt, contains, leadingAxis, type Point, type Scene, shareAlong, type TimeAxis } from "./scene";
 
@@ -34,7 +34,7 @@ const timeOn = (axis: TimeAxis, point: Point): bigint => timeAt(axis.span, clamp
 const between = (axis: TimeAxis, a: Point, b: Point): Span => ordered(timeOn(axis, a), timeOn(axis, b));
 
 /** Shows a row's time on the axis of its feed. */
-export function goToRow(row: Record<string, string | null | undefined>, axis: string): void {
+export function goToRow(row: Row, axis: string): void {
   if (!row.ts || !/^-?\d+$/.test(row.ts)) return;
   const [start, dur] = [BigInt(row.ts), BigInt(/^\d+$/.exec(row.dur ?? "")?.[0] ?? 0)];
   const own = row.feed ? axisOfFeed(row.feed) : axis;
@@ -52,14 +52,14 @@ export function goToRow(row: Record<string, string | null | undefined>, axis: st
   }
 }
 
-function rowsInRange(panel: Panel, { column, low, high }: Extract<Subject, { type: "range" }>): string {
+async function rowsInRange(panel: Panel, { column, low, high }: Extract<Subject, { type: "range" }>): Promise<string> {
   const [name, bound] = [identifier(column), (value: number) => `${text(`${value}`)}::double precision`];
+  const tests = [`${name} >= ${bound(low)}`, ...(high === null ? [] : [`${name} < ${bound(high)}`])];
   const window = panel.inView ? windowOf(panel.axis) : undefined;
-  const tests = [
-    `${name} >= ${bound(low)}`,
-    ...(high === null ? [] : [`${name} < ${bound(high)}`]),
-    ...(window ? [`ts < ${window[1]}`] : []),
-  ];
+  const columns = window ? await columnsOf(sqlOf(panel)) : [];
+  if (window && columns.includes("ts")) {
+    tests.push(`ts < ${window[1]}`, `ts${columns.includes("dur") ? " + coalesce(dur, 0)" : ""} >= ${window[0]}`);
+  }
   return `SELECT * FROM ${subquery(sqlOf(panel))}\nWHERE ${tests.join(" AND ")} ORDER BY ${name} DESC LIMIT 20`;
 }
 
@@ -78,25 +78,22 @@ ORDER BY greatest(ts - (${ts}), (${ts}) - ts - dur + 1, 0) LIMIT 1`),
   return greatest(start, least(ts, start + BigInt(found.dur) - 1n));
 }
 
-/** Marks a time of one run, or a block of the matrix, wherever it matches. */
-function highlight(panel: Panel, scene: Scene, from: Point, to: Point): void {
+/** Selects a time of one run, or with a block of the matrix a time of both. */
+function selectTime(panel: Panel, scene: Scene, from: Point, to: Point): void {
   const axis = axisAt(scene, from);
-  const written = (axis: TimeAxis) => between(axis, from, to).join("..");
-  if (!axis) {
-    setOptions(panel.id, { highlight: undefined, highlight_b: undefined });
-  } else if (panel.kind === "runs") {
-    // The others are aligned with the run that was picked, and the window is in its time.
-    if (axis !== leadingAxis(scene, panel.options.run)) home(panel.axis);
-    setOptions(panel.id, { highlight: written(axis), run: axis.run ?? undefined });
-  } else {
-    const picked = contains(axis.area, from) && from !== to ? scene.axes : [axis];
-    const [across, down] = [false, true].map((vertical) => picked.find((it) => it.vertical === vertical));
-    setOptions(panel.id, { highlight: across && written(across), highlight_b: down && written(down) });
-  }
+  const isBlock = panel.kind === "alignment" && axis && contains(axis.area, from) && from !== to;
+  const timeOf = (axis: TimeAxis): Subject => {
+    const [run, [start, end]] = [axis.run ?? "", between(axis, from, to)];
+    // Runs are feeds, or else series of one feed.
+    const [first, other] = feedsOf(panel.sql);
+    const feed = feedNamed(run) ?? (other ? undefined : first);
+    return { type: "time", run, feed: feed?.name ?? "", ts: `${start}`, dur: `${end - start}` };
+  };
+  select((isBlock ? scene.axes : axis ? [axis] : []).map(timeOf));
 }
 
 export async function click(panel: Panel, scene: Scene, point: Point, adds: boolean): Promise<void> {
-  if (isAligned(panel.kind)) return highlight(panel, scene, point, point);
+  if (isAligned(panel.kind)) return selectTime(panel, scene, point, point);
   const subject = (await hitAt(panel, point))?.subject;
   const axis = scene.axes.find((axis) => contains(axis.area, point));
   if (axis) {
@@ -105,23 +102,23 @@ export async function click(panel: Panel, scene: Scene, point: Point, adds: bool
     const moment = subject?.type === "state" ? await momentIn(subject, ts) : ts;
     cursor.value = { axis: panel.axis, ts: `${moment}`, ...(feed ? { feed } : {}) };
   }
-  rowsBehind.value = subject?.type === "range" ? { sql: rowsInRange(panel, subject), axis: panel.axis } : null;
+  rowsBehind.value = subject?.type === "range" ? { sql: await rowsInRange(panel, subject), axis: panel.axis } : null;
   select(subject ? [subject.type === "state" ? { type: "thread", ...threadOf(subject) } : subject] : [], adds);
 }
 
 export async function doubleClick(panel: Panel, point: Point): Promise<void> {
   const subject = (await hitAt(panel, point))?.subject;
-  if (subject?.type === "call") reveal(panel.axis, [BigInt(subject.ts), BigInt(subject.ts) + BigInt(subject.dur)]);
-  if (subject?.type === "range") goToRow(records(await query(rowsInRange(panel, subject)))[0] ?? {}, panel.axis);
+  if (subject?.type === "call") reveal(panel.axis, spanOf(subject));
+  if (subject?.type === "range") goToRow(records(await query(await rowsInRange(panel, subject)))[0] ?? {}, panel.axis);
 }
 
 export async function selectRectangle(panel: Panel, scene: Scene, at: Point, to: Point, adds: boolean): Promise<void> {
-  if (isAligned(panel.kind)) return highlight(panel, scene, at, to);
+  if (isAligned(panel.kind)) return selectTime(panel, scene, at, to);
   select(await (await post("hit", { panel: panel.id, at, to })).json(), adds);
 }
 
 export function zoomToRectangle(panel: Panel, scene: Scene, from: Point, to: Point): void {
-  const axis = leadingAxis(scene, panel.options.run);
+  const axis = leadingAxis(scene);
   if (!axis) return;
   show(panel.axis, between(axis, from, to));
   if (axis.vertical && scene.scroll) {
@@ -130,9 +127,7 @@ export function zoomToRectangle(panel: Panel, scene: Scene, from: Point, to: Poi
     const [low, high] = [from[0], to[0]]
       .map((x) => clamp(Math.floor(((x - left) / (right - left)) * shown), 0, shown - 1))
       .sort((a, b) => a - b) as [number, number];
-    change(panel.id, {
-      firstThread: first + low,
-      magnify: clamp(((panel.magnify ?? 1) * shown) / (high - low + 1), 0.4, 12),
-    });
+    change(panel.id, { firstThread: first + low });
+    widen(panel, shown / (high - low + 1));
   }
 }

@@ -4,6 +4,7 @@ import { identifier, subquery, text } from "../quote";
 import { extent, windowOf } from "../state/clock";
 import { feedsOf } from "../state/feeds";
 import { hasTimeAxis, isAligned, isOfThreads } from "../state/panels";
+import { selectedTimes } from "../state/selection";
 import { isDark } from "../state/theme";
 import { hidden, only, type Panel, panels, selection } from "../state/workspace";
 import { clamp, writeSpan } from "../time";
@@ -56,7 +57,7 @@ export function requestOf(panel: Panel, width: number) {
     view: {
       origin: isAligned(kind) ? undefined : extent(axis)?.[0].toString(),
       margins: hasTimeAxis(kind) && !isAligned(kind) ? [LEFT_MARGIN, isBesideMap ? 170 : 100] : undefined,
-      selection: isAligned(kind) ? [] : selection.value,
+      selection: isAligned(kind) ? selectedTimes() : selection.value,
       ...(isOfThreads(kind) ? ofThreads : {}),
     },
   };

@@ -18,8 +18,7 @@ type Item =
       anchor: "Start" | "Middle" | "End";
       upright: boolean;
     }
-  | { type: "clipped"; area: Area; items: Item[] }
-  | { type: "shifted"; x: number; items: Item[] };
+  | { type: "clipped"; area: Area; items: Item[] };
 
 export interface TimeAxis {
   area: Area;
@@ -29,7 +28,7 @@ export interface TimeAxis {
   span: Span;
 }
 
-export interface Scroll {
+interface Scroll {
   first: number;
   shown: number;
   total: number;
@@ -111,11 +110,7 @@ function paintItems(context: CanvasRenderingContext2D, items: Item[], numbers: F
         context.rect(left, top, right - left, bottom - top);
         context.clip();
         paintItems(context, item.items, numbers, scale);
-        break;
       }
-      case "shifted":
-        context.translate(item.x, 0);
-        paintItems(context, item.items, numbers, scale);
     }
     context.restore();
   }
@@ -141,8 +136,8 @@ export function contains([left, top, right, bottom]: Area, [x, y]: Point): boole
 }
 
 /** Of a figure with an axis for each run, the one whose time the window is in. */
-export function leadingAxis({ axes }: Scene, run: string | undefined): TimeAxis | undefined {
-  return axes.find((axis) => axis.run === run) ?? axes.find((axis) => !axis.vertical) ?? axes[0];
+export function leadingAxis({ axes }: Scene): TimeAxis | undefined {
+  return axes.find((axis) => !axis.vertical) ?? axes[0];
 }
 
 /** The axis that runs past a point. Of a matrix's two, that is the one across, unless beside it. */

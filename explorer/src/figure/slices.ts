@@ -5,19 +5,15 @@ import { identifier, subquery } from "../quote";
 import { catalog, feedsOf, refreshCatalog } from "../state/feeds";
 import { notify } from "../state/notices";
 import { change } from "../state/panels";
-import { callsOf, nameOf } from "../state/selection";
-import { type Panel, type Subject, selection } from "../state/workspace";
+import { callsOf, nameOf, selectedForCalls } from "../state/selection";
+import type { Panel, Subject } from "../state/workspace";
 import { streamOfRelation } from "../streams/stream";
 import { ask } from "../ui/Dialog";
 
 /** The calls, and all that they called. */
 export function subtreeOf(panel: Panel, subjects: Subject[]): string {
-  return `SELECT * FROM subtree(${subquery(
-    callsOf(
-      subjects,
-      feedsOf(panel.sql).map((feed) => feed.name),
-    ),
-  )})`;
+  const feeds = feedsOf(panel.sql).map((feed) => feed.name);
+  return `SELECT * FROM subtree(${subquery(callsOf(subjects, feeds))})`;
 }
 
 export function sliceNames(): string[] {
@@ -48,28 +44,23 @@ async function store(panel: Panel, slices: [name: string, sql: string][]): Promi
 }
 
 export function makeSlice(panel: Panel): void {
-  const subjects = selection.value;
+  const subjects = selectedForCalls();
   const suggested = freeName(subjects[0] ? nameOf(subjects[0]) : "");
   ask("Make a slice", [["Name", suggested]], ([name = ""]) => store(panel, [[name, subtreeOf(panel, subjects)]]));
 }
 
 export function makeSliceForEach(panel: Panel): Promise<void> {
   const slices: [string, string][] = [];
-  for (const subject of selection.value) {
-    slices.push([
-      freeName(
-        nameOf(subject),
-        slices.map(([name]) => name),
-      ),
-      subtreeOf(panel, [subject]),
-    ]);
+  for (const subject of selectedForCalls()) {
+    const taken = slices.map(([name]) => name);
+    slices.push([freeName(nameOf(subject), taken), subtreeOf(panel, [subject])]);
   }
   return store(panel, slices);
 }
 
 export function narrowSlice(panel: Panel, slice: string): void {
   const sql = `SELECT * FROM ${identifier(slice)} calls WHERE EXISTS (
-  SELECT 1 FROM ${subquery(subtreeOf(panel, selection.value))} chosen
+  SELECT 1 FROM ${subquery(subtreeOf(panel, selectedForCalls()))} chosen
   WHERE chosen.feed = calls.feed AND chosen.id = calls.id)`;
   ask(`Narrow ${slice}`, [["Name", freeName(slice)]], ([name = ""]) => store(panel, [[name, sql]]));
 }

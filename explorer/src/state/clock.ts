@@ -13,7 +13,7 @@ const HISTORY_STEPS = 200;
 
 /** Of the axes that are no feed's, as their figures have told. */
 export const ownExtents = signal<Record<string, Span>>({});
-export const playing = signal<{ axis: string; direction: 1 | -1 } | null>(null);
+const playing = signal<{ axis: string; direction: 1 | -1 } | null>(null);
 /** Trace time for each unit of real time. By default, a window passes in a few seconds. */
 export const speed = signal<number | null>(null);
 export const steps = signal<Record<string, { back: Viewport[]; forward: Viewport[] }>>({});
@@ -75,7 +75,7 @@ export function show(axis: string, span: Span, isGesture = false): void {
 }
 
 /** Moves to the part of the window between two shares of it. */
-export function showPart(axis: string, from: number, to: number): void {
+function showPart(axis: string, from: number, to: number): void {
   const span = shownOn(axis);
   if (span) show(axis, part(span, from, to), true);
 }
@@ -135,7 +135,7 @@ export function follow(axis: string): void {
   if (span) place(axis, { span: writeSpan(span), follows: true });
 }
 
-export function pause(axis: string): void {
+function pause(axis: string): void {
   const span = shownOn(axis);
   playing.value = null;
   if (span) place(axis, { span: writeSpan(span) });
@@ -146,7 +146,7 @@ export function rewind(axis: string): void {
   if (span && all) show(axis, [all[0], all[0] + span[1] - span[0]]);
 }
 
-export function speedOn(axis: string): number {
+function speedOn(axis: string): number {
   const seconds = length(shownOn(axis) ?? [0n, 0n]) / 1e9;
   return speed.value ?? clamp(10 ** Math.floor(Math.log10(seconds / 2)), 1e-9, isLive(axis) ? 1 : 1000);
 }

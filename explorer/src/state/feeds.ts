@@ -4,6 +4,7 @@ import { batch, computed, signal } from "@preact/signals";
 import { get, type Problem, problemOf } from "../api";
 import { text } from "../quote";
 import { greatest, least, parseSpan, type Span, type TextSpan } from "../time";
+import type { Kind } from "./workspace";
 
 export type Table = "intervals" | "samples" | "events" | "states" | "stacks" | "flows";
 
@@ -28,10 +29,15 @@ export interface Relation {
 }
 
 export const feeds = signal<Feed[] | null>(null);
-export const version = signal<number | null>(null);
+const version = signal<number | null>(null);
 export const unreachable = signal<Problem | null>(null);
-export const catalog = signal<{ relations: Relation[]; words: string[] }>({ relations: [], words: [] });
+export const catalog = signal<{ relations: Relation[]; words: string[]; kinds: Kind[] }>({
+  relations: [],
+  words: [],
+  kinds: [],
+});
 
+export const allKinds = (): Kind[] => [...catalog.value.kinds, "table"];
 export const groups = computed(() => Map.groupBy(feeds.value ?? [], (feed) => feed.group));
 
 const POLL_MS = { live: 200, still: 1000 };

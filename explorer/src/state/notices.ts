@@ -3,7 +3,7 @@
 import { signal } from "@preact/signals";
 import { problemOf } from "../api";
 
-export interface Notice {
+interface Notice {
   id: number;
   text: string;
   help?: string | null | undefined;

@@ -1,7 +1,7 @@
 // Opens, changes and closes the figures of the workspace.
 
 import { computed } from "@preact/signals";
-import type { Span } from "../time";
+import { clamp, type Span } from "../time";
 import { extentOf, feedNamed, feedsOf, groups } from "./feeds";
 import { activeId, type Kind, type Panel, panels } from "./workspace";
 
@@ -19,7 +19,8 @@ const HEIGHTS: Partial<Record<Kind, number>> = {
 };
 
 export const isAligned = (kind: Kind): boolean => kind === "alignment" || kind === "runs";
-export const isOfThreads = (kind: Kind): boolean => ["timeline", "threadmap", "execution"].includes(kind);
+export const isOfCalls = (kind: Kind): boolean => kind === "timeline" || kind === "execution";
+export const isOfThreads = (kind: Kind): boolean => isOfCalls(kind) || kind === "threadmap";
 export const hasTimeAxis = (kind: Kind): boolean =>
   isOfThreads(kind) || isAligned(kind) || kind === "timeseries" || kind === "heatmap";
 
@@ -39,6 +40,9 @@ export function axisAt([start, end]: Span): string | undefined {
   return feed && axisOfFeed(feed.name);
 }
 
+/** Loops stay unfolded until asked for. */
+export const firstOptions = (kind: Kind): Panel["options"] => (kind === "execution" ? { fold: "false" } : {});
+
 export type Wanted = Pick<Panel, "title" | "kind" | "sql"> & Partial<Panel>;
 
 /** With `hasOwnTime`, it shows all of its rows, and does not move with the other figures. */
@@ -49,13 +53,12 @@ export function open(wanted: Wanted, hasOwnTime = false): void {
   const isOneClock = first && others.every((feed) => feed.group === first.group);
   const guessed = isOneClock ? axisOfFeed(first.name) : "";
   const axis = isAligned(wanted.kind) || hasOwnTime ? id : (wanted.axis ?? guessed);
-  const options: Panel["options"] = wanted.kind === "execution" ? { fold: "false" } : {};
   const panel = {
     id,
     height: HEIGHTS[wanted.kind] ?? 300,
     ...wanted,
     axis,
-    options: { ...options, ...wanted.options },
+    options: { ...firstOptions(wanted.kind), ...wanted.options },
   };
   panels.value = [...panels.value, panel];
   activeId.value = id;
@@ -63,6 +66,15 @@ export function open(wanted: Wanted, hasOwnTime = false): void {
 
 export function change(id: string, changes: Partial<Panel>): void {
   panels.value = panels.value.map((panel) => (panel.id === id ? { ...panel, ...changes } : panel));
+}
+
+export function resize({ id }: Panel, height: number): void {
+  change(id, { height: clamp(Math.round(height), 200, 3000) });
+}
+
+/** Widens the columns of an execution view. */
+export function widen({ id, magnify = 1 }: Panel, factor: number): void {
+  change(id, { magnify: clamp(magnify * factor, 0.4, 12) });
 }
 
 /** An option with no value is left to the figure. */

@@ -13,6 +13,10 @@ export function select(subjects: Subject[], adds = false): void {
 
 export const threadOf = ({ feed, feedlet, thread }: ThreadId): ThreadId => ({ feed, feedlet, thread });
 export const selectedCalls = (): Call[] => selection.value.filter((subject) => subject.type === "call");
+export const selectedTimes = () => selection.value.filter((it) => it.type === "call" || it.type === "time");
+/** Those that stand for calls, which can be sliced and drilled into. */
+export const selectedForCalls = (): Subject[] =>
+  selection.value.filter((it) => it.type !== "range" && it.type !== "time");
 export const selectedThreads = (): ThreadId[] =>
   selection.value.flatMap((it) => ("thread" in it ? [threadOf(it)] : []));
 
@@ -37,6 +41,8 @@ export function nameOf(subject: Subject): string {
       return subject.thread;
     case "object":
       return `${subject.class} ${subject.object}`;
+    case "time":
+      return subject.run;
     case "range":
       return subject.column;
     default:
@@ -56,7 +62,7 @@ function amongCalls(calls: Call[]): string {
 }
 
 /** A condition on `intervals`. Methods and objects are looked for in `feeds`, if any are given. */
-export function condition(subjects: Subject[], feeds: string[]): string {
+function condition(subjects: Subject[], feeds: string[]): string {
   const scope = feeds.length > 0 ? `feed IN (${feeds.map(text).join(", ")}) AND ` : "";
   const calls = Map.groupBy(
     subjects.filter((subject) => subject.type === "call"),

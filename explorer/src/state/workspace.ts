@@ -3,21 +3,20 @@
 import { effect, signal } from "@preact/signals";
 import type { TextSpan } from "../time";
 
-export const KINDS = [
-  "timeline",
-  "threadmap",
-  "execution",
-  "timeseries",
-  "histogram",
-  "flamegraph",
-  "heatmap",
-  "oscilloscope",
-  "pie",
-  "alignment",
-  "runs",
-  "table",
-] as const;
-export type Kind = (typeof KINDS)[number];
+/** A plug-in's kind is any other text, and is treated as a pie is. */
+export type Kind =
+  | "timeline"
+  | "threadmap"
+  | "execution"
+  | "timeseries"
+  | "histogram"
+  | "flamegraph"
+  | "heatmap"
+  | "oscilloscope"
+  | "pie"
+  | "alignment"
+  | "runs"
+  | "table";
 
 export interface ThreadId {
   feed: string;
@@ -38,6 +37,7 @@ export type Subject =
   | ({ type: "thread" } & ThreadId)
   | { type: "method" | "series"; name: string }
   | { type: "object"; class: string; object: string }
+  | { type: "time"; run: string; feed: string; ts: string; dur: string }
   | { type: "range"; column: string; low: number; high: number | null }
   | ({ type: "state"; state: string | null; from: string; to: string } & ThreadId);
 

@@ -23,8 +23,6 @@ export const derived = signal<Stream[]>([]);
 export const DRAG_TYPE = "application/x-tine-stream";
 
 const KEYS = ["feed", "feedlet", "name"];
-/** Past this, a figure keeps to the plain table, which the server draws from its summaries. */
-const SMALL_ROWS = 100_000;
 
 const BASE: [Table, Shape, string][] = [
   ["states", "states", "thread states"],
@@ -68,22 +66,23 @@ export function stacksOfKind(feed: Feed, kind: string): Stream {
 
 /** One for each table in which the feed has rows. */
 export function streamsOfFeed(feed: Feed): Stream[] {
-  const isSmall = (table: Table) => !feed.live && (feed.rows[table] ?? Infinity) < SMALL_ROWS;
-  return BASE.filter(([table]) => feed.rows[table]).map(([table, shape, label]) => {
-    const stream = { label: `${feed.name}: ${label}`, shape, sql: rowsOf(feed, table), keys: KEYS };
-    if (table === "stacks") return { ...stream, drawn: { flamegraph: `${stream.sql} AND kind = ${usualKind(feed)}` } };
-    if (table === "states" && (feed.rows.states ?? 0) < SMALL_ROWS) {
-      return { ...stream, drawn: { threadmap: `SELECT * FROM thread_states(${text(feed.name)})` } };
-    }
-    if (!isSmall(table)) return stream;
-    const together = (...tables: Table[]) =>
-      tables
-        .filter(isSmall)
-        .map((part) => rowsOf(feed, part))
-        .join("\nUNION ALL BY NAME ");
-    const drawn = { timeline: together(table, "events", "flows"), execution: together(table, "events") };
-    return table === "intervals" ? { ...stream, drawn } : stream;
-  });
+  const together = (...tables: Table[]) =>
+    tables
+      .filter((table) => feed.rows[table])
+      .map((table) => rowsOf(feed, table))
+      .join("\nUNION ALL BY NAME ");
+  const drawn: Partial<Record<Table, Stream["drawn"]>> = {
+    stacks: { flamegraph: `${rowsOf(feed, "stacks")} AND kind = ${usualKind(feed)}` },
+    states: { threadmap: `SELECT * FROM thread_states(${text(feed.name)})` },
+    intervals: { timeline: together("intervals", "events", "flows"), execution: together("intervals", "events") },
+  };
+  return BASE.filter(([table]) => feed.rows[table]).map(([table, shape, label]) => ({
+    label: `${feed.name}: ${label}`,
+    shape,
+    sql: rowsOf(feed, table),
+    keys: KEYS,
+    drawn: drawn[table],
+  }));
 }
 
 export function streamsOfFeedlet(feed: Feed, feedlet: number, name: string, tables: Table[]): Stream[] {

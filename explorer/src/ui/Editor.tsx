@@ -4,10 +4,10 @@ import type { EditorView } from "@codemirror/view";
 import { signal } from "@preact/signals";
 import { useEffect, useRef } from "preact/hooks";
 import { type Answer, download, execute, type Problem, problemOf } from "../api";
-import { refreshCatalog } from "../state/feeds";
+import { allKinds, refreshCatalog } from "../state/feeds";
 import { reportFailure } from "../state/notices";
 import { active, open } from "../state/panels";
-import { KINDS, type Kind } from "../state/workspace";
+import type { Kind } from "../state/workspace";
 import { FIGURES, streamOf } from "../streams/stream";
 import { duration } from "../time";
 import { createEditor } from "./codemirror";
@@ -56,16 +56,16 @@ async function run(): Promise<void> {
 }
 
 function plots(sql: string, { columns }: Answer): Entry[] {
-  const fitting =
-    FIGURES[
-      streamOf(
-        "",
-        sql,
-        columns.map(([name]) => name),
-      ).shape
-    ];
+  const names = columns.map(([name]) => name);
+  const fitting = FIGURES[streamOf("", sql, names).shape];
   const entry = (kind: Kind): Entry => [kind, () => open({ title: sql.replace(/\s+/g, " ").slice(0, 100), kind, sql })];
-  return [...fitting.map(entry), "-", ...KINDS.filter((kind) => !fitting.includes(kind)).map(entry)];
+  return [
+    ...fitting.map(entry),
+    "-",
+    ...allKinds()
+      .filter((kind) => !fitting.includes(kind))
+      .map(entry),
+  ];
 }
 
 export function Editor() {

@@ -1,7 +1,7 @@
 // What can be done with the streams that are chosen in the tree.
 
-import { execute, query } from "../api";
-import { identifier, subquery } from "../quote";
+import { columnsOf, execute } from "../api";
+import { identifier } from "../quote";
 import { refreshCatalog } from "../state/feeds";
 import { notify, reportFailure } from "../state/notices";
 import { active, open } from "../state/panels";
@@ -17,10 +17,6 @@ export function saveAsView(sql: string): void {
     await refreshCatalog();
     notify({ text: `Stored as the view ${name}.` });
   });
-}
-
-async function columnsOf(sql: string): Promise<string[]> {
-  return (await query(`SELECT * FROM ${subquery(sql)} LIMIT 0`)).columns.map(([name]) => name);
 }
 
 async function derive(filter: Filter, answers: string[]): Promise<void> {

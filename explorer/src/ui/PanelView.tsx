@@ -7,11 +7,10 @@ import { Controls } from "../figure/Controls";
 import { Figure } from "../figure/Figure";
 import { requestOf, sqlOf } from "../figure/request";
 import { union } from "../quote";
-import { stampOf } from "../state/feeds";
-import { active, change, close, isAligned, move } from "../state/panels";
-import { activeId, KINDS, type Panel } from "../state/workspace";
+import { allKinds, stampOf } from "../state/feeds";
+import { active, change, close, firstOptions, isAligned, move, resize } from "../state/panels";
+import { activeId, type Panel } from "../state/workspace";
 import { DRAG_TYPE, type Stream } from "../streams/stream";
-import { clamp } from "../time";
 import { edit } from "./Editor";
 import { QueryGrid } from "./Grid";
 import { type Entry, openMenu } from "./Menu";
@@ -37,33 +36,27 @@ function exportsOf(panel: Panel, width: number): Entry[] {
 }
 
 function more(panel: Panel): Entry[] {
-  const kinds = KINDS.filter((kind) => kind !== panel.kind && isAligned(kind) === isAligned(panel.kind));
-  const grow = (factor: number) => () =>
-    change(panel.id, { height: clamp(Math.round(panel.height * factor), 200, 3000) });
+  const kinds = allKinds().filter((kind) => kind !== panel.kind && isAligned(kind) === isAligned(panel.kind));
   return [
     ["Move up", () => move(panel.id, -1)],
     ["Move down", () => move(panel.id, 1)],
-    ["Taller", grow(1.4)],
-    ["Shorter", grow(1 / 1.4)],
+    ["Taller", () => resize(panel, panel.height * 1.4)],
+    ["Shorter", () => resize(panel, panel.height / 1.4)],
     "-",
     ...kinds.map(
-      (kind): Entry => [
-        `Show as ${kind}`,
-        () => change(panel.id, { kind, slices: [], options: kind === "execution" ? { fold: "false" } : {} }),
-      ],
+      (kind): Entry => [`Show as ${kind}`, () => change(panel.id, { kind, slices: [], options: firstOptions(kind) })],
     ),
   ];
 }
 
 function Grip({ panel }: { panel: Panel }) {
-  const resize = (event: PointerEvent) => {
+  const drag = (event: PointerEvent) => {
     const grip = event.currentTarget as HTMLElement;
     if (event.type === "pointerdown") grip.setPointerCapture(event.pointerId);
     if (!grip.hasPointerCapture(event.pointerId)) return;
-    const height = panel.height + event.clientY - grip.getBoundingClientRect().top - 3;
-    change(panel.id, { height: clamp(Math.round(height), 200, 3000) });
+    resize(panel, panel.height + event.clientY - grip.getBoundingClientRect().top - 3);
   };
-  return <div class="grip" onPointerDown={resize} onPointerMove={resize} />;
+  return <div class="grip" onPointerDown={drag} onPointerMove={drag} />;
 }
 
 export function PanelView({ panel }: { panel: Panel }) {
@@ -79,7 +72,7 @@ export function PanelView({ panel }: { panel: Panel }) {
       width.value = isSeen ? element.clientWidth : 0;
     };
     const sight = new IntersectionObserver((entries) => {
-      isSeen = entries.some((entry) => entry.isIntersecting);
+      isSeen = !!entries.at(-1)?.isIntersecting;
       measure();
     });
     const observers = [sight, new ResizeObserver(measure)];

@@ -1,12 +1,14 @@
 // The stacks of the threads at the cursor, and those at the ends of a state.
 
-import { signal } from "@preact/signals";
+import { signal, untracked } from "@preact/signals";
+import { useMemo } from "preact/hooks";
 import { type Row, records } from "../api";
 import { text, whole } from "../quote";
 import { pan, windowOf } from "../state/clock";
 import { selectedThreads } from "../state/selection";
 import { type Cursor, cursor, hidden, only, panels, type ThreadId } from "../state/workspace";
-import { duration, shareOf } from "../time";
+import { duration, type Span, shareOf } from "../time";
+import { edit } from "./Editor";
 import { Trouble } from "./Trouble";
 import { useAnswer } from "./useAnswer";
 
@@ -109,23 +111,30 @@ function Thread({ row, at, feed, isAlone }: { row: Row; at: Cursor; feed: string
 }
 
 /** The threads that the thread maps show. */
-function amongShown(feed: string, at: Cursor): string[] {
+function amongShown(feed: string, at: Cursor, window: Span | undefined): string[] {
   const among = (threads: ThreadId[]) =>
     `feedlet IN (${[-1, ...threads.filter((it) => it.feed === feed).map((it) => whole(it.feedlet ?? -1))].join(", ")})`;
-  const patterns = panels.value.find((it) => it.axis === at.axis && it.kind === "threadmap")?.options.threads;
+  const map = panels.value.find((it) => it.axis === at.axis && it.kind === "threadmap");
+  const { threads: patterns, only_running } = map?.options ?? {};
+  const running = (window: Span) => `feedlet IN (
+  SELECT feedlet FROM states WHERE feed = ${text(feed)} AND state_group = 'running'
+    AND ts < ${window[1]} AND ts + dur > ${window[0]})`;
   const wanted = selectedThreads().length > 0 && !isForAll.value ? selectedThreads() : only.value;
   return [
     `NOT ${among(hidden.value)}`,
     ...(wanted.length > 0 ? [among(wanted)] : []),
     ...(patterns ? [`wildcard_match(thread, ${text(patterns)})`] : []),
+    ...(only_running && window ? [running(window)] : []),
   ];
 }
 
 export function Stacks({ at, feed }: { at: Cursor; feed: string }) {
-  const { answer, problem, isStale } =
-    useAnswer(`SELECT feedlet, thread, state, state_group, state_ts, state_dur, stack_age, ${joined("frames")}
-FROM stacks_at(${text(feed)}, ${whole(at.ts)}, mode => ${text(mode.value)})
-WHERE ${amongShown(feed, at).join(" AND ")} ORDER BY thread LIMIT 200`);
+  // The time in view when the cursor was set, since panning should not ask again.
+  const window = useMemo(() => untracked(() => windowOf(at.axis)), [at]);
+  const from = `FROM stacks_at(${text(feed)}, ${whole(at.ts)}, mode => ${text(mode.value)})
+WHERE ${amongShown(feed, at, window).join(" AND ")} ORDER BY thread`;
+  const columns = `feedlet, thread, state, state_group, state_ts, state_dur, stack_age, ${joined("frames")}`;
+  const { answer, problem, isStale } = useAnswer(`SELECT ${columns} ${from} LIMIT 200`);
   const rows = answer ? records(answer) : [];
   const setMode = (value: string) => {
     mode.value = value;
@@ -146,6 +155,9 @@ WHERE ${amongShown(feed, at).join(" AND ")} ORDER BY thread LIMIT 200`);
         </select>
         <button type="button" class="toggle" aria-pressed={isForAll.value} onClick={toggleAll}>
           All threads
+        </button>
+        <button type="button" title="Open its query in the editor" onClick={() => edit(`SELECT * ${from}`)}>
+          Query
         </button>
       </div>
       {problem && <Trouble problem={problem} />}

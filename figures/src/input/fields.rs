@@ -1,13 +1,17 @@
 //! Reads columns by name, on one thread, for the figures of threads and calls.
 
-use arrow::array::{Array, ArrayRef, AsArray, Int64Array, RecordBatch, StringViewArray};
-use arrow::compute::cast;
-use arrow::compute::{SortColumn, SortOptions, concat_batches, filter_record_batch, is_not_null};
-use arrow::compute::{lexsort_to_indices, take_record_batch};
+use arrow::array::{
+    Array, ArrayRef, AsArray, Float64Array, Int64Array, RecordBatch, StringViewArray,
+};
+use arrow::compute::{
+    SortColumn, SortOptions, cast, concat_batches, filter_record_batch, is_not_null,
+    lexsort_to_indices, take_record_batch,
+};
 use arrow::datatypes::DataType;
 use tine_calls::Texts;
 
 use super::chunk::{check_durs, numbers};
+use super::keys::only_text;
 use super::{Batches, Order, Rows};
 use crate::Error;
 use crate::reduce::check_key_count;
@@ -39,32 +43,39 @@ impl Fields<'_> {
         Ok(found.unwrap_or_else(|| Int64Array::new_null(self.len())))
     }
 
+    /// Likewise.
+    pub fn floats(&self, name: &str) -> Result<Float64Array, Error> {
+        let found = numbers(&self.batch, self.position(name), name)?;
+        Ok(found.unwrap_or_else(|| Float64Array::new_null(self.len())))
+    }
+
+    pub fn unnumbered(&self, name: &str) -> Result<Option<Unnumbered>, Error> {
+        let Some(column) = self.column(name) else {
+            return Ok(None);
+        };
+        let column = cast(column, &DataType::Utf8View)?;
+        Ok(Some(Unnumbered(column.as_string_view().clone())))
+    }
+
     /// A missing column is all empty.
     pub fn texts(&self, name: &str, texts: &mut Texts) -> Result<Vec<u32>, Error> {
-        let numbers = self.column(name).map(|column| texts.numbers(column));
-        check_key_count(texts.count())?;
-        Ok(numbers.transpose()?.unwrap_or_else(|| vec![0; self.len()]))
+        let numbers = match self.unnumbered(name)? {
+            None => vec![0; self.len()],
+            Some(Unnumbered(column)) => match only_text(&column) {
+                Some(text) => vec![texts.number(text); self.len()],
+                None => texts.numbers(&column)?,
+            },
+        };
+        check_key_count(texts.count()).map(|()| numbers)
     }
 }
 
-/// Objects are as many as the rows, so they are read where needed rather than numbered.
-pub(crate) struct Objects(Option<StringViewArray>);
+/// A column of text of which few rows are looked at, so that it is not worth numbering.
+pub(crate) struct Unnumbered(StringViewArray);
 
-impl Objects {
-    pub fn of(fields: &Fields) -> Result<Self, Error> {
-        let objects = fields
-            .column("object")
-            .map(|column| cast(column, &DataType::Utf8View));
-        Ok(Self(
-            objects
-                .transpose()?
-                .map(|objects| objects.as_string_view().clone()),
-        ))
-    }
-
+impl Unnumbered {
     pub fn get(&self, row: usize) -> Option<&str> {
-        let objects = self.0.as_ref()?;
-        objects.is_valid(row).then(|| objects.value(row))
+        self.0.is_valid(row).then(|| self.0.value(row))
     }
 }
 
@@ -83,13 +94,11 @@ pub(crate) fn scan(
     let schema = rows.schema();
     let find = |name: &str| schema.index_of(name).ok();
     let thread = find("feedlet").or(find("thread"));
-    let tie = find("id")
-        .map(|id| (id, false))
-        .or(find("dur").map(|dur| (dur, true)));
-    let keys = [find("feed"), thread, find("ts")].into_iter().flatten();
+    let keys = [find("feed"), thread, find("ts"), find("dur"), find("id")];
     let mut order = Order::default();
     if nested {
-        order.keys = keys.map(|key| (key, false)).chain(tie).collect();
+        let keys = keys.into_iter().flatten();
+        order.keys = keys.map(|key| (key, Some(key) == find("dur"))).collect();
         order.required = [find("ts"), find("dur")].into_iter().flatten().collect();
     }
     let mut found: Vec<_> = wanted

@@ -78,6 +78,13 @@ impl Keys {
     }
 }
 
+/// The text of all the rows, if their views show that they have the same.
+pub(super) fn only_text(texts: &StringViewArray) -> Option<&str> {
+    let first = *texts.views().first()?;
+    let are_same = |views: &[u128]| views.iter().fold(0, |odd, view| odd | (view ^ first)) == 0;
+    (texts.null_count() == 0 && texts.views().chunks(64).all(are_same)).then(|| texts.value(0))
+}
+
 /// More slots miss less among many names, and take longer to clear for each batch.
 const CACHE_BITS: u32 = 10;
 
@@ -91,18 +98,14 @@ struct Level {
 
 impl Level {
     fn refine(&mut self, texts: &StringViewArray, ids: &mut [u32]) {
-        let views = texts.views();
-        let uniform = texts.null_count() == 0
-            && views
-                .chunks(64)
-                .all(|some| some.iter().fold(0, |odd, view| odd | (view ^ views[0])) == 0)
-            && ids.iter().fold(true, |same, id| same & (*id == ids[0]));
-        if uniform {
-            let id = self.intern(ids[0], texts.value(0));
+        if let Some(text) = only_text(texts)
+            && ids.iter().fold(true, |same, id| same & (*id == ids[0]))
+        {
+            let id = self.intern(ids[0], text);
             return ids.fill(id);
         }
         let mut cache = vec![(0_u128, u32::MAX, 0_u32); 1 << CACHE_BITS];
-        for (row, (&view, id)) in views.iter().zip(ids).enumerate() {
+        for (row, (&view, id)) in texts.views().iter().zip(ids).enumerate() {
             let valid = texts.is_valid(row);
             let view = if valid { view } else { 0 };
             let mixed = (view as u64).rotate_left(23) ^ (view >> 64) as u64 ^ u64::from(*id) << 13;

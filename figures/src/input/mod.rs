@@ -3,14 +3,16 @@
 mod chunk;
 mod fields;
 mod keys;
+mod objects;
 mod wide;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, SchemaRef};
 
 pub(crate) use chunk::{Chunk, Run, Sorter};
-pub(crate) use fields::{Fields, Objects, optional, scan};
+pub(crate) use fields::{Fields, Unnumbered, optional, scan};
 pub(crate) use keys::{Key, Keys};
+pub(crate) use objects::Objects;
 pub(crate) use wide::Unpivoted;
 
 use crate::{Error, Kind};
@@ -113,7 +115,7 @@ impl Columns {
         self.schema.field(column).name()
     }
 
-    fn data_type(&self, column: usize) -> &DataType {
+    pub fn data_type(&self, column: usize) -> &DataType {
         self.schema.field(column).data_type()
     }
 

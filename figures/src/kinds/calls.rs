@@ -6,14 +6,14 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use tine_calls::{Texts, names};
 
-use crate::input::{Columns, Key};
+use crate::input::{Columns, Fields, Key, Objects, Unnumbered};
 use crate::layout::page::{Legend, Swatch};
 use crate::layout::palette::{self, AUTOMATIC};
 use crate::layout::text;
 use crate::layout::time::Timeline;
 use crate::layout::units::{self, Unit, counted};
 use crate::reduce::lanes::Mark;
-use crate::reduce::threads::Threads;
+use crate::reduce::threads::{Threads, Timed};
 use crate::reduce::{Series, Tally};
 use crate::scene::{Anchor, Color, Item, Rect, Text};
 use crate::view::CallSheet;
@@ -36,8 +36,43 @@ pub(super) fn color_column<'a>(
 ) -> Result<Option<&'a str>, Error> {
     match options.color_by.as_deref() {
         None => Ok(columns.named("slice").map(|_| "slice")),
-        Some(name) if name == "class" || columns.named(name).is_some() => Ok(Some(name)),
+        Some(name @ "class") => Ok(Some(name)),
+        Some(name @ "object") if columns.named("args").is_some() => Ok(Some(name)),
+        Some(name) if columns.named(name).is_some() => Ok(Some(name)),
         Some(name) => Err(columns.missing(name, &format!("SELECT *, category AS {name}"))),
+    }
+}
+
+/// What a batch says of its calls, which is looked up only for those that show.
+pub(super) struct Particulars {
+    objects: Objects,
+    color_keys: Option<Unnumbered>,
+    colors_by_object: bool,
+}
+
+impl Particulars {
+    /// The columns that it needs, and the `others`.
+    pub fn columns<'a>(color_column: &'a str, others: &[&'a str]) -> Vec<&'a str> {
+        [&["name", color_column], &Objects::COLUMNS[..], others].concat()
+    }
+
+    pub fn of(fields: &Fields, color_column: &str) -> Result<Self, Error> {
+        Ok(Self {
+            objects: Objects::of(fields)?,
+            color_keys: fields.unnumbered(color_column)?,
+            colors_by_object: color_column == "object",
+        })
+    }
+
+    pub fn fill(&self, mark: &mut Mark, row: &Timed, texts: &mut Texts) {
+        let [class, object] = self.objects.get(row.row);
+        let key = match &self.color_keys {
+            _ if self.colors_by_object => object.as_deref(),
+            keys => keys.as_ref().and_then(|keys| keys.get(row.row)),
+        };
+        [mark.class, mark.color_key] =
+            [class.as_deref(), key].map(|text| text.map_or(0, |text| texts.number(text)));
+        (mark.whole, mark.object) = (row.whole, object.map(Box::from));
     }
 }
 
@@ -232,7 +267,6 @@ pub(super) fn for_explorer(
     let Some((view, scroll)) = options.view.as_ref().zip(threads.scroll) else {
         return Vec::new();
     };
-
     let named = shown.iter().zip(threads.labels(shown)).zip(marks);
     let sheet = CallSheet {
         threads: named

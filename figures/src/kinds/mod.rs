@@ -179,6 +179,12 @@ fn labelled(label: &str, detail: &str) -> String {
     }
 }
 
+/// The least and the greatest of the values, if there are any.
+fn extremes(values: impl IntoIterator<Item = f64>) -> Option<(f64, f64)> {
+    let ranges = values.into_iter().map(|value| (value, value));
+    ranges.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
+}
+
 /// The maximal runs of one level other than zero, as (level, first, one past the last).
 fn runs(levels: &[u8]) -> impl Iterator<Item = (u8, usize, usize)> {
     let mut end = 0;
@@ -187,16 +193,4 @@ fn runs(levels: &[u8]) -> impl Iterator<Item = (u8, usize, usize)> {
         (run[0], end - run.len(), end)
     });
     runs.filter(|run| run.0 > 0)
-}
-
-/// How many strengths of shading tell how busy a pixel is.
-const SHADES: u8 = 6;
-
-/// Any time at all gets the first shade, so that one short interval still shows.
-fn shade(busy_share: f64) -> u8 {
-    ((busy_share.sqrt() * f64::from(SHADES)).round() as u8).clamp(1, SHADES)
-}
-
-fn shade_opacity(shade: u8) -> f64 {
-    0.25 + 0.75 * f64::from(shade - 1) / f64::from(SHADES - 1)
 }

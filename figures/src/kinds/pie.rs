@@ -118,29 +118,15 @@ pub(super) fn draw(options: &Options, rows: &dyn Rows) -> Result<Scene, Error> {
 
 /// The pie, and beside it a table of the slices in the same order.
 fn lay_out(mut page: Page, slices: &[Slice], total: &str) -> Scene {
-    let widest = |texts: &mut dyn Iterator<Item = &str>| {
-        texts
-            .map(|text| text::width(text, SIZE))
-            .fold(0.0, f64::max)
-    };
     let table_height = (slices.len() + 1) as f64 * ROW;
     let height = page.room(12.0).max(table_height);
-    let amounts = widest(
-        &mut slices
-            .iter()
-            .map(|slice| slice.amount.as_str())
-            .chain([total]),
-    );
+    let amounts = slices.iter().map(|slice| slice.amount.as_str());
+    let amounts = text::widest(amounts.chain([total]), SIZE);
     let numbers = amounts + text::width("100.0%", SIZE) + 2.0 * GAP;
     let room = page.width - 2.0 * MARGIN - 2.0 * GAP - 21.0 - numbers;
     let diameter = height.min(room * 0.6);
-    let names = widest(
-        &mut slices
-            .iter()
-            .map(|slice| slice.label.as_str())
-            .chain(["total"]),
-    );
-    let names = names.min(room - diameter);
+    let names = slices.iter().map(|slice| slice.label.as_str());
+    let names = text::widest(names.chain(["total"]), SIZE).min(room - diameter);
     let left = MARGIN + (room - diameter - names) / 2.0;
     let middle = page.y + 8.0 + height / 2.0;
     draw_wedges(

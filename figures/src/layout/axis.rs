@@ -201,11 +201,8 @@ impl Axis {
 
     /// The width of a vertical axis and the page's margin beside it.
     pub fn margin(&self, caption: &str) -> f64 {
-        let widths = self
-            .ticks
-            .iter()
-            .map(|(_, label)| text::width(label, SMALL));
-        margin(widths.fold(0.0, f64::max), caption)
+        let labels = self.ticks.iter().map(|(_, label)| label);
+        margin(text::widest(labels, SMALL), caption)
     }
 
     /// The middle of the pixel in which a line at this value is drawn.

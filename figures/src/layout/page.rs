@@ -77,7 +77,7 @@ impl Page {
                 && !(kind == Kind::Threadmap && options.view.is_some()),
             title: options.title.clone().unwrap_or_else(|| kind.to_string()),
             notes: text::wrap(&notes.join(" "), SMALL, room, 6),
-            selection: (options.view.as_ref()).map_or_else(Vec::new, |view| view.selection.clone()),
+            selection: options.selection().to_vec(),
         };
         for line in text::wrap(options.title.as_deref().unwrap_or(""), TITLE_SIZE, room, 2) {
             page.push(Text::new((MARGIN, page.y + 8.0), Anchor::Start, line).sized(TITLE_SIZE));
@@ -118,7 +118,10 @@ impl Page {
             time.axis(area)
                 .draw_horizontal(&mut page, area, &time.caption());
         }
-        page.finish()
+        Scene {
+            is_blank: true,
+            ..page.finish()
+        }
     }
 
     pub fn push(&mut self, item: impl Into<Item>) {
@@ -188,6 +191,7 @@ impl Page {
             height,
             title: self.title,
             items: self.items,
+            is_blank: false,
         }
     }
 }

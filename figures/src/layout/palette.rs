@@ -147,8 +147,7 @@ fn choices(label: &str) -> impl Iterator<Item = Color> {
 
 /// The colour of text that can be read on this one.
 pub(crate) fn ink_on(background: Color) -> Color {
-    let [_, red, green, blue] = background.rgb.to_be_bytes().map(f64::from);
-    if 0.3 * red + 0.59 * green + 0.11 * blue > 140.0 {
+    if background.lightness() > 140.0 {
         INK.fixed()
     } else {
         PAPER.fixed()

@@ -41,8 +41,9 @@ pub(crate) fn width(text: &str, size: f64) -> f64 {
     text.chars().map(advance).sum::<f64>() * size * stretch(&text)
 }
 
-pub(crate) fn widest(texts: &[String], size: f64) -> f64 {
-    (texts.iter().map(|text| width(text, size))).fold(0.0, f64::max)
+pub(crate) fn widest(texts: impl IntoIterator<Item = impl AsRef<str>>, size: f64) -> f64 {
+    let widths = texts.into_iter().map(|text| width(text.as_ref(), size));
+    widths.fold(0.0, f64::max)
 }
 
 /// A renderer may set all of a string in the font that has its rarest letter, and that is wider.

@@ -84,7 +84,7 @@ impl Lanes {
     /// Adds empty lanes, up to as many as the thread has needed in the view.
     pub fn keep_steady(&mut self, view: &View, thread: ThreadId) {
         self.lanes
-            .resize(view.steady.lanes(thread, self.lanes.len()), Vec::new());
+            .resize(view.steady.grow_lanes(thread, self.lanes.len()), Vec::new());
     }
 
     /// Keeps the first so many lanes.

@@ -6,7 +6,7 @@ use tine_calls::{Call, Texts};
 
 use super::check_key_count;
 use crate::input::{Columns, Fields, optional, scan};
-use crate::layout::{text, units};
+use crate::layout::units;
 use crate::view::{Scroll, ThreadId};
 use crate::{Error, Kind, Options, Rows};
 
@@ -199,22 +199,7 @@ impl<'a> Threads<'a> {
 
     /// Sorts by name, and then stably by `key`.
     pub fn sort<K: Ord>(&self, threads: &mut [usize], key: impl Fn(usize) -> K) {
-        threads.sort_by_cached_key(|&index| {
-            let Thread {
-                feed,
-                feedlet,
-                name,
-                ..
-            } = self.all[index];
-            let name = &self.texts[name];
-            (
-                key(index),
-                &self.texts[feed],
-                text::natural_order(name),
-                name,
-                feedlet,
-            )
-        });
+        threads.sort_by_cached_key(|&index| (key(index), self.id(index).into_order()));
     }
 
     /// Names that tell the threads apart.
@@ -246,8 +231,8 @@ impl<'a> Threads<'a> {
         shown.iter().map(label).collect()
     }
 
-    /// At most so many of the threads, those with the most `calls`, in the order that the option
-    /// `sort` asks for; and a note if some are left out.
+    /// At most so many of the threads, in the order that the option `sort` asks for. Outside a view
+    /// they are those with the most `calls`, and a note tells of the rest.
     pub fn busiest(
         &mut self,
         calls: impl Fn(usize) -> u64,
@@ -256,29 +241,20 @@ impl<'a> Threads<'a> {
         let mut shown: Vec<_> = (0..self.all.len())
             .filter(|&thread| thread < self.known || calls(thread) > 0)
             .collect();
-        if let Some(view) = &self.options.view {
-            view.steady.add_threads(
-                shown
-                    .iter()
-                    .filter(|&&it| it >= self.known)
-                    .map(|&it| self.id(it)),
-            );
-            self.sort(&mut shown, |_| ());
-            self.scroll = self
-                .options
-                .scroll(self.kind, &mut shown, |&it| self.id(it), most);
-            return Ok((shown, Vec::new()));
+        let by_calls = |thread| std::cmp::Reverse(calls(thread));
+        let mut notes = Vec::new();
+        if shown.len() > most && self.options.view.is_none() {
+            let all = units::count(shown.len() as u64);
+            notes.push(format!(
+                "The busiest {most} of {all} threads; the option threads picks others."
+            ));
+            self.sort(&mut shown, by_calls);
+            shown.truncate(most);
         }
-        let all = units::count(shown.len() as u64);
-        let note = (shown.len() > most).then(|| {
-            format!("The busiest {most} of {all} threads; the option threads picks others.")
-        });
-        self.sort(&mut shown, |thread| std::cmp::Reverse(calls(thread)));
-        shown.truncate(most);
         match self.options.sort.as_deref().unwrap_or("name") {
             "name" => self.sort(&mut shown, |_| ()),
             "start" => self.sort(&mut shown, |thread| self.all[thread].start),
-            "calls" => {}
+            "calls" => self.sort(&mut shown, by_calls),
             other => {
                 return Err(Error::unknown(
                     "order of threads",
@@ -287,7 +263,17 @@ impl<'a> Threads<'a> {
                 ));
             }
         }
-        Ok((shown, Vec::from_iter(note)))
+        self.scroll_through(&mut shown, most);
+        Ok((shown, notes))
+    }
+
+    /// In a view, keeps at most so many of the threads, from where it has scrolled to.
+    pub fn scroll_through(&mut self, shown: &mut Vec<usize>, most: usize) {
+        if let Some(view) = &self.options.view {
+            let new = shown.iter().filter(|&&thread| thread >= self.known);
+            view.steady.add_threads(new.map(|&thread| self.id(thread)));
+        }
+        self.scroll = (self.options).scroll(self.kind, shown, |&thread| self.id(thread), most);
     }
 }
 

@@ -91,9 +91,6 @@ impl Writer {
             Item::Clipped(area, items) => {
                 json!({ "type": "clipped", "area": edges(area), "items": self.items(items) })
             }
-            Item::Shifted(x, items) => {
-                json!({ "type": "shifted", "x": x, "items": self.items(items) })
-            }
             Item::TimeAxis(axis) => {
                 self.axes.push(json!({
                     "area": edges(&axis.plot), "vertical": axis.is_vertical, "run": axis.run,
@@ -105,7 +102,8 @@ impl Writer {
                 self.scroll = json!(scroll);
                 return None;
             }
-            Item::Tip(..) | Item::Target(..) | Item::Probe(_) => return None,
+            // The explorer asks for these by place, and shows no scenes side by side.
+            Item::Tip(..) | Item::Target(..) | Item::Probe(_) | Item::Shifted(..) => return None,
         })
     }
 }

@@ -88,10 +88,7 @@ pub(crate) struct Highlighter<'a> {
 
 impl<'a> Highlighter<'a> {
     pub fn new(options: &'a Options, texts: &'a Texts) -> Self {
-        let selection = options
-            .view
-            .as_ref()
-            .map_or(&[][..], |view| &view.selection);
+        let selection = options.selection();
         let is_named = |&number: &u32| {
             let text = &texts[number];
             selection.iter().any(|subject| match subject {

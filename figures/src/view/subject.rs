@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::layout::text::natural_order;
+
 /// A bigint, which JSON carries as text because JavaScript would round it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
@@ -30,6 +32,16 @@ pub struct ThreadId {
 }
 
 impl ThreadId {
+    /// The key by which threads go in order of name.
+    pub(crate) fn into_order(self) -> impl Ord {
+        (
+            self.feed,
+            natural_order(&self.thread),
+            self.thread,
+            self.feedlet,
+        )
+    }
+
     /// Queries may name one feedlet differently.
     pub(crate) fn is(&self, other: &Self) -> bool {
         let is_numbered = self.feedlet.is_some() && other.feedlet.is_some();
@@ -55,8 +67,12 @@ pub struct CallRef {
 
 impl CallRef {
     pub(crate) fn span(&self) -> (i64, i64) {
-        (self.ts.0, self.ts.0.saturating_add(self.dur.0))
+        span(self.ts, self.dur)
     }
+}
+
+fn span(ts: Exact, dur: Exact) -> (i64, i64) {
+    (ts.0, ts.0.saturating_add(dur.0.max(0)))
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -82,6 +98,12 @@ pub enum Subject {
         low: f64,
         high: Option<f64>,
     },
+    /// Some time of a run that is aligned with others.
+    Time {
+        run: String,
+        ts: Exact,
+        dur: Exact,
+    },
     /// A thread's being in a state, or in a group of states, at about this time.
     State {
         #[serde(flatten)]
@@ -93,6 +115,15 @@ pub enum Subject {
 }
 
 impl Subject {
+    /// The time that it takes up in a run, if it is of that run.
+    pub(crate) fn span_in(&self, name: &str) -> Option<(i64, i64)> {
+        match self {
+            Self::Call(call) if call.on.feed == name => Some(call.span()),
+            Self::Time { run, ts, dur } if run == name => Some(span(*ts, *dur)),
+            _ => None,
+        }
+    }
+
     /// Whether selecting this selects a mark that stands for `other`.
     pub(crate) fn covers(&self, other: &Self) -> bool {
         match (self, other) {

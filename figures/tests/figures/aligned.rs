@@ -1,8 +1,9 @@
 //! The figures of aligned runs.
 
-use tine_figures::{Format, Kind, Scene};
+use tine_figures::Kind;
+use tine_figures::view::{Exact, Subject, View};
 
-use crate::svg::{self, assert_labels};
+use crate::svg::{self, assert_labels, page};
 use crate::table::{Table, floats, ints, noise, texts};
 
 pub const OF_RUNS: [Kind; 2] = [Kind::Alignment, Kind::Runs];
@@ -22,10 +23,6 @@ fn runs(runs: &[(&str, &[f64])]) -> Table {
 
 const EARLY: (&str, &[f64]) = ("early", &[0.0, 5.0, 0.0, 0.0]);
 const LATE: (&str, &[f64]) = ("late <b>", &[0.0, 0.0, 0.0, 5.0, 5.0, 0.0]);
-
-fn page(scene: &Scene) -> String {
-    String::from_utf8(scene.render(Format::Html).unwrap()).unwrap()
-}
 
 #[test]
 fn a_highlight_in_either_run_marks_its_match() {
@@ -86,16 +83,19 @@ fn a_larger_matrix_gives_no_larger_a_figure() {
 }
 
 #[test]
-fn a_differential_flame_graph_colours_only_what_is_no_noise() {
-    let table = Table::new([
-        ("path", texts(["main", "main > new", "main > gone"])),
-        ("self_dur_a", ints([100, 0, 20])),
-        ("self_dur_b", ints([103, 40, 0])),
-        ("verdict", texts(["noise", "appeared", "vanished"])),
-    ]);
-    let scene = table.draw("flamegraph", "").unwrap();
-    assert_labels(&scene, &["all: +23 ns", "new", "gone"]);
-    let page = page(&scene);
-    assert!(page.contains("163 ns, 100%\nits own time: +3 ns, which may be noise"));
-    assert!(page.contains("#c21f1f") && page.contains("its own time: −20 ns<"));
+fn a_time_selected_in_any_run_is_found_in_the_others() {
+    let view = View {
+        selection: vec![Subject::Time {
+            run: LATE.0.into(),
+            ts: Exact(3_000_000),
+            dur: Exact(2_000_000),
+        }],
+        ..View::default()
+    };
+    let table = runs(&[EARLY, LATE, ("middle", &[0.0, 0.0, 5.0, 0.0])]);
+    let scene = table.draw_in(Some(&view), "runs", "").unwrap();
+    assert_labels(&scene, &["1 ms to 2 ms", "3 ms to 5 ms", "2 ms to 3 ms"]);
+    let scene = runs(&[EARLY, LATE]).draw_in(Some(&view), "alignment", "");
+    let notes = svg::labels(&scene.unwrap()).join(" ");
+    assert!(notes.contains("1 ms to 2 ms along the top, and 3 ms to 5 ms down"));
 }

@@ -5,7 +5,7 @@ use proptest::option;
 use proptest::prelude::*;
 use proptest::sample::{select, subsequence};
 use proptest::test_runner::{Config, RngSeed};
-use tine_figures::{Format, Kind, OPTIONS};
+use tine_figures::{Kind, OPTIONS};
 use tine_schema::State;
 
 use crate::aligned::OF_RUNS;
@@ -120,10 +120,9 @@ fn no_rows_give_a_figure_that_says_so() {
         ("state", texts([""; 0])),
     ]);
     for kind in Kind::ALL {
-        assert_labels(
-            &table.draw(&kind.to_string(), "").unwrap(),
-            &["No rows to draw"],
-        );
+        let scene = table.draw(&kind.to_string(), "").unwrap();
+        assert!(scene.is_blank());
+        assert_labels(&scene, &["No rows to draw"]);
     }
 }
 
@@ -165,7 +164,7 @@ fn names_stay_text() {
         ] {
             assert!(labels.contains(name), "{kind}: {labels}");
         }
-        let page = String::from_utf8(scene.render(Format::Html).unwrap()).unwrap();
+        let page = svg::page(&scene);
         assert!(
             !page.contains("<img") && page.contains(r#"<path class="tip""#),
             "{kind}"

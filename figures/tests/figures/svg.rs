@@ -7,6 +7,10 @@ pub fn source(scene: &Scene) -> String {
     String::from_utf8(scene.render(Format::Svg).unwrap()).unwrap()
 }
 
+pub fn page(scene: &Scene) -> String {
+    String::from_utf8(scene.render(Format::Html).unwrap()).unwrap()
+}
+
 pub fn labels(scene: &Scene) -> Vec<String> {
     let source = source(scene);
     let document = roxmltree::Document::parse(&source).unwrap();

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use arrow::array::{ArrayRef, Float64Array, Int64Array, RecordBatch, StringViewArray};
 use arrow::datatypes::SchemaRef;
+use tine_figures::view::View;
 use tine_figures::{Batches, Error, Options, Rows, Scene};
 
 pub struct Table {
@@ -25,7 +26,12 @@ impl Table {
 
     /// Takes options as `name=value;switch`.
     pub fn draw(&self, kind: &str, options: &str) -> Result<Scene, Error> {
+        self.draw_in(None, kind, options)
+    }
+
+    pub fn draw_in(&self, view: Option<&View>, kind: &str, options: &str) -> Result<Scene, Error> {
         let mut parsed = Options::default();
+        parsed.view = view.cloned();
         for option in options.split(';').filter(|option| !option.is_empty()) {
             match option.split_once('=') {
                 Some((name, value)) => parsed.set(name, Some(value))?,

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, ListBuilder, StringBuilder};
-use tine_figures::{Format, Kind, Scene};
+use tine_figures::view::View;
+use tine_figures::{Kind, Scene};
 
-use crate::svg::{self, assert_labels};
-use crate::table::{Table, ints, noise, texts};
+use crate::svg::{self, assert_labels, page};
+use crate::table::{Table, floats, ints, noise, texts};
 
 pub const OF_THREADS: [Kind; 4] = [
     Kind::Timeline,
@@ -36,10 +37,6 @@ fn draw(rows: &[Row], kind: &str, options: &str) -> Scene {
     let scene = table_with(rows, []).draw(kind, options).unwrap();
     assert_eq!(svg::collision(&scene), None);
     scene
-}
-
-fn page(scene: &Scene) -> String {
-    String::from_utf8(scene.render(Format::Html).unwrap()).unwrap()
 }
 
 fn labels_among(scene: &Scene, wanted: &[&str]) -> Vec<String> {
@@ -219,19 +216,13 @@ fn a_timeline_has_an_arrow_for_each_flow_whose_ends_it_shows() {
 
 #[test]
 fn stacks_and_calls_give_the_same_flames() {
-    let mut frames = ListBuilder::new(StringBuilder::new());
-    for stack in [
+    let frames = [
         &["main"][..],
         &["a", "main"],
         &["leaf", "a", "main"],
         &["leaf", "main"],
-    ] {
-        frames.append_value(stack.iter().map(Some));
-    }
-    let stacks = Table::new([
-        ("frames", Arc::new(frames.finish()) as ArrayRef),
-        ("dur", ints([30, 30, 20, 20])),
-    ]);
+    ];
+    let stacks = Table::new([("frames", stacks(frames)), ("dur", ints([30, 30, 20, 20]))]);
     let calls = [
         ("t", 0, 100, "main"),
         ("t", 0, 50, "a"),
@@ -243,6 +234,113 @@ fn stacks_and_calls_give_the_same_flames() {
         assert_eq!(drawn, page(&stacks.draw("flamegraph", options).unwrap()));
         assert!(drawn.contains(leaf));
     }
+}
+
+#[test]
+fn a_differential_flame_graph_colours_only_what_is_no_noise() {
+    let table = Table::new([
+        ("path", texts(["main", "main > new", "main > gone"])),
+        ("self_dur_a", ints([100, 0, 20])),
+        ("self_dur_b", ints([103, 40, 0])),
+        ("verdict", texts(["noise", "appeared", "vanished"])),
+    ]);
+    let scene = table.draw("flamegraph", "").unwrap();
+    assert_labels(&scene, &["all: +23 ns", "new", "gone"]);
+    let page = page(&scene);
+    assert!(page.contains("163 ns, 100%\nits own time: +3 ns, which may be noise"));
+    assert!(page.contains("#c21f1f") && page.contains("its own time: −20 ns<"));
+}
+
+fn stacks<'a>(stacks: impl IntoIterator<Item = &'a [&'a str]>) -> ArrayRef {
+    let mut frames = ListBuilder::new(StringBuilder::new());
+    for stack in stacks {
+        frames.append_value(stack.iter().map(Some));
+    }
+    Arc::new(frames.finish())
+}
+
+#[test]
+fn a_flame_graph_keeps_the_fractions_of_its_weights() {
+    let table = Table::new([
+        ("frames", stacks([&["a"][..], &["b"], &["b"]])),
+        ("value", floats([0.25, 1.75, f64::NAN])),
+    ]);
+    let page = page(&table.draw("flamegraph", "").unwrap());
+    assert!(page.contains("a\n0.25, 12.5%") && page.contains("b\n1.75, 87.5%"));
+}
+
+#[test]
+fn a_call_keeps_its_time_among_very_many_paths() {
+    let names: Vec<_> = (0..70_000).map(|n| n.to_string()).collect();
+    let leaves = (0..).zip(&names).map(|(n, name)| ("t", 2 * n, 1, &**name));
+    let callers = [("t", 0, 400_000, "main"), ("t", 0, 200_000, "loop")];
+    let rows: Vec<_> = callers
+        .into_iter()
+        .chain(leaves)
+        .chain([("t", 150_000, 40_000, "last")])
+        .collect();
+    let page = page(&draw(&rows, "flamegraph", ""));
+    for tip in [
+        "main\n400 µs, 100%",
+        "loop\n200 µs, 50%",
+        "last\n40 µs, 10%",
+    ] {
+        assert!(page.contains(tip), "{tip}");
+    }
+}
+
+#[test]
+fn args_give_a_call_its_class_and_object() {
+    let args = [
+        r#"{"n":{"class":"no"},"class":"A\"b","object":7}"#,
+        r#"["x","y"]"#,
+    ];
+    let table = table_with(
+        &[("t", 0, 5, "f"), ("t", 5, 5, "g")],
+        [("args", texts(args))],
+    );
+    for kind in ["timeline", "execution"] {
+        let scene = table.draw(kind, "color_by=object").unwrap();
+        assert_labels(&scene, &["7"]);
+        let page = page(&scene);
+        assert!(
+            page.contains("f\nthread t\nclass A\"b\nobject 7\n")
+                && page.contains("g\nthread t\n5 ns")
+        );
+    }
+}
+
+#[test]
+fn a_view_sorts_its_threads_as_asked() {
+    let rows = [
+        ("a", 5, 1, "f"),
+        ("b", 7, 1, "f"),
+        ("b", 8, 1, "f"),
+        ("c", 0, 1, "f"),
+    ];
+    for kind in ["timeline", "execution"] {
+        for (sort, expected) in [("name", "abc"), ("start", "cab"), ("calls", "bac")] {
+            let options = format!("sort={sort}");
+            let scene = table_with(&rows, []).draw_in(Some(&View::default()), kind, &options);
+            assert_eq!(
+                labels_among(&scene.unwrap(), &["a", "b", "c"]).concat(),
+                expected
+            );
+        }
+    }
+}
+
+#[test]
+fn a_renamed_thread_keeps_one_row_of_a_view() {
+    let view = View::default();
+    let shown = ["old", "new", "new"].map(|name| {
+        let table = table_with(&[(name, 0, 9, "sleep")], [("feedlet", ints([1]))]);
+        labels_among(
+            &table.draw_in(Some(&view), "threadmap", "").unwrap(),
+            &["old", "new"],
+        )
+    });
+    assert_eq!(shown[2], ["new"]);
 }
 
 /// Threads of short rows in a scrambled order, each in a row that is twice as long.

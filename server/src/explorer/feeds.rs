@@ -1,4 +1,4 @@
-//! What the page lists: feeds and their parts, views, and the words of SQL.
+//! What the page lists: feeds and their parts, views, the words of SQL, and the kinds of figure.
 
 use std::sync::Arc;
 
@@ -8,6 +8,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tine_engine::Access;
 use tine_engine::explore::{FeedOutline, Predefined};
+use tine_figures::Kind;
 
 use super::{Result, Shared};
 
@@ -47,7 +48,10 @@ pub(super) async fn catalog(explorer: Shared) -> Result<Json<Value>> {
             let columns: Vec<_> = relation.columns.fields().iter().map(|it| it.name()).collect();
             json!({ "name": relation.name, "columns": columns, "builtIn": relation.description.is_some() })
         });
-        Ok(json!({ "relations": relations.collect::<Vec<_>>(), "words": session.vocabulary().await? }))
+        let relations: Vec<_> = relations.collect();
+        let kinds: Vec<_> = Kind::known().iter().map(Kind::to_string).collect();
+        let words = session.vocabulary().await?;
+        Ok(json!({ "relations": relations, "words": words, "kinds": kinds }))
     });
     Ok(Json(listed.await?))
 }

@@ -5,6 +5,7 @@ use std::ops::Range;
 use super::read::Runs;
 use super::{HIGHLIGHT, Placing, Trace};
 use crate::Options;
+use crate::kinds::extremes;
 use crate::layout::page::Swatch;
 use crate::layout::palette::NAMED;
 use crate::layout::units::Unit;
@@ -47,13 +48,6 @@ pub(super) fn strips(trace: &Trace, placing: &Placing, least: f64) -> Vec<Strip>
     strips
 }
 
-fn extremes<'a>(values: impl IntoIterator<Item = &'a f64>) -> (f64, f64) {
-    let empty = (f64::INFINITY, f64::NEG_INFINITY);
-    (values.into_iter()).fold(empty, |(low, high), &value| {
-        (low.min(value), high.max(value))
-    })
-}
-
 /// The series that are drawn. Each fills the plot with its range over all the runs.
 pub(super) struct Curves {
     series: Vec<(String, Color, (f64, f64))>,
@@ -66,7 +60,11 @@ impl Curves {
         let series = runs.series.iter().enumerate().map(|(index, name)| {
             let values = runs.traces.iter().flat_map(|t| &t.run.series[index]);
             let color = nth_color(index, name, options);
-            (name.clone(), color, extremes(values))
+            (
+                name.clone(),
+                color,
+                extremes(values.copied()).unwrap_or_default(),
+            )
         });
         Self {
             series: series.take(COLORS.len()).collect(),
@@ -140,7 +138,8 @@ impl Curves {
             };
             let corners = |strip: &Strip| -> Vec<Point> {
                 let ((from, to), values) = (strip.pixels, &values[strip.samples.clone()]);
-                let ((low, high), last) = (extremes(values), values[values.len() - 1]);
+                let (low, high) = extremes(values.iter().copied()).unwrap_or_default();
+                let last = values[values.len() - 1];
                 let mut levels = vec![values[0], low, high, last];
                 levels.dedup();
                 let swings = levels.into_iter().map(|value| point(from, level(value)));

@@ -246,7 +246,8 @@ pub(in crate::kinds) fn draw(options: &Options, rows: &dyn Rows) -> Result<Scene
     let timelines = shown.map(|(start, end)| Timeline::new(start, end, false));
     let samples_in =
         |trace: &Trace, span: Option<Span>| trace.samples_in(span.unwrap_or(trace.span()));
-    let marked = match (options.highlight, options.highlight_b) {
+    let in_a = a.selected(options).or(options.highlight);
+    let marked = match (in_a, b.selected(options).or(options.highlight_b)) {
         (None, None) => &[],
         (in_a, in_b) => &path[steps_in(&path, [&samples_in(a, in_a), &samples_in(b, in_b)])],
     };
@@ -293,11 +294,8 @@ pub(in crate::kinds) fn draw(options: &Options, rows: &dyn Rows) -> Result<Scene
         [0, 1].map(|side| format!("{}, {}", traces[side].name, timelines[side].caption()));
     let right = width - down.margin(&caption_b);
     let plot = Rect::new((MARGIN + 8.0 + beside, right), (top, bottom));
-    let placing = |side: usize, axis| Placing {
-        timeline: timelines[side],
-        axis,
-        shown: shown[side],
-    };
+    let placing =
+        |side: usize, axis| Placing::new(traces[side], timelines[side], axis, shown[side]);
     let placings = [placing(0, timelines[0].axis(plot)), placing(1, down)];
     let strips = [0, 1].map(|side| strips(traces[side], &placings[side], CELL));
     let costs = pair

@@ -57,6 +57,12 @@ impl Trace {
         start..end
     }
 
+    /// The time of this run that was selected last in a view.
+    fn selected(&self, options: &Options) -> Option<Span> {
+        let mut selection = options.selection().iter().rev();
+        selection.find_map(|subject| subject.span_in(&self.name))
+    }
+
     /// The time that the options `start_ts` and `end_ts` ask for.
     fn shown(&self, options: &Options) -> Result<Span, Error> {
         let (start, end) = self.span();
@@ -146,6 +152,15 @@ struct Placing {
 }
 
 impl Placing {
+    fn new(trace: &Trace, timeline: Timeline, mut axis: Axis, shown: Span) -> Self {
+        axis.run = Some(trace.name.clone());
+        Self {
+            timeline,
+            axis,
+            shown,
+        }
+    }
+
     /// What lies outside the time shown is at its edge.
     fn at(&self, ts: i64) -> f64 {
         let ts = ts.max(self.shown.0).min(self.shown.1);

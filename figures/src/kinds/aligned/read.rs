@@ -2,9 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use arrow::array::{Array, AsArray, Float64Array};
-use arrow::compute::cast;
-use arrow::datatypes::DataType;
+use arrow::array::Array;
 use tine_align::{Cell, LARGEST_VALUE, Run};
 use tine_calls::Texts;
 
@@ -45,13 +43,6 @@ fn check_size(values: usize) -> Result<(), Error> {
     ))
 }
 
-fn floats(fields: &Fields, name: &str) -> Result<Float64Array, Error> {
-    Ok(match fields.column(name) {
-        Some(column) => cast(column, &DataType::Float64)?.as_primitive().clone(),
-        None => Float64Array::new_null(fields.len()),
-    })
-}
-
 /// Rows as they come, under the numbers of their run's and their own name.
 #[derive(Default)]
 struct Gathered {
@@ -69,7 +60,7 @@ impl Gathered {
         let runs = fields.texts(run, &mut self.texts)?;
         let names = fields.texts(name, &mut self.texts)?;
         let (times, durs) = (fields.integers(ts)?, fields.integers("dur")?);
-        let (seqs, values) = (fields.integers("seq")?, floats(fields, value)?);
+        let (seqs, values) = (fields.integers("seq")?, fields.floats(value)?);
         self.rows += fields.len() as u64;
         for (row, key) in runs.into_iter().zip(names).enumerate() {
             let value = values.is_valid(row).then(|| values.value(row));

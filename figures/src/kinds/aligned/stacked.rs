@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use tine_align::Cell;
+
 use super::curves::{Curves, nth_color};
 use super::read::Runs;
 use super::{HIGHLIGHT, Mapping, Pair, Placing, Span, check_comparisons, method_note};
@@ -45,8 +47,8 @@ fn timelines(shown: &[Span]) -> Vec<Timeline> {
     shown.iter().map(timeline).collect()
 }
 
-/// From the first run to each of the others.
-fn mappings(runs: &Runs, options: &Options) -> Result<Vec<Mapping>, Error> {
+/// The path from the first run to each of the others, worked out as it is asked for.
+fn paths(runs: &Runs, options: &Options) -> Result<impl Iterator<Item = Vec<Cell>>, Error> {
     if runs.traces.len() > MOST_RUNS {
         return Err(Error::invalid(
             format!("the rows have more than {MOST_RUNS} runs"),
@@ -56,8 +58,7 @@ fn mappings(runs: &Runs, options: &Options) -> Result<Vec<Mapping>, Error> {
     let pairs = || runs.traces[1..].iter().map(|b| [&runs.traces[0], b]);
     let comparisons = pairs().map(|pair| Pair::new(pair, options).alignment().comparisons());
     check_comparisons(comparisons.sum())?;
-    let mapping = |pair| Mapping::new(pair, &Pair::new(pair, options).path());
-    Ok(pairs().map(mapping).collect())
+    Ok(pairs().map(|pair| Pair::new(pair, options).path()))
 }
 
 pub(in crate::kinds) fn draw(options: &Options, rows: &dyn Rows) -> Result<Scene, Error> {
@@ -65,7 +66,19 @@ pub(in crate::kinds) fn draw(options: &Options, rows: &dyn Rows) -> Result<Scene
     let Some(first) = runs.traces.first() else {
         return Ok(Page::blank(KIND, options, runs.rows, &runs.notes));
     };
-    let mappings = mappings(&runs, options)?;
+    let mut traces = runs.traces.iter().enumerate();
+    let picked = traces.find_map(|(index, trace)| Some((index, trace.selected(options)?)));
+    let picked = picked.or(options.highlight.map(|span| (0, span)));
+    // A time of another run is found in the rest by way of the first.
+    let (mut mappings, mut in_first) = (Vec::new(), picked.map(|(_, span)| span));
+    for (index, path) in (1..).zip(paths(&runs, options)?) {
+        let other = &runs.traces[index];
+        mappings.push(Mapping::new([first, other], &path));
+        if let Some((_, span)) = picked.filter(|picked| picked.0 == index) {
+            let back: Vec<_> = path.into_iter().map(|(i, j)| (j, i)).collect();
+            in_first = Some(Mapping::new([other, first], &back).span(span));
+        }
+    }
     let in_each = |span: Span| -> Vec<Span> {
         let mapped = mappings.iter().map(|mapping| mapping.span(span));
         std::iter::once(span).chain(mapped).collect()
@@ -79,13 +92,16 @@ pub(in crate::kinds) fn draw(options: &Options, rows: &dyn Rows) -> Result<Scene
         .intervals
         .iter()
         .map(|(span, name)| (*span, &**name, color(name)));
-    let highlight = options.highlight.map(|span| (span, "", HIGHLIGHT));
+    let highlight = in_first.map(|span| (span, "", HIGHLIGHT));
     let found = intervals.chain(highlight).map(|(span, name, color)| Found {
         name,
         color: color.faded(SHADING),
         spans: in_each(span),
     });
-    let found: Vec<_> = found.collect();
+    let mut found: Vec<_> = found.collect();
+    if let Some(((index, span), highlight)) = picked.zip(found.last_mut()) {
+        highlight.spans[index] = span;
+    }
     let entries = names.iter().filter(|_| names.len() <= MOST_NAMES);
     let entries = entries.map(|&name| (Swatch::Box(color(name).faded(SHADING)), name.to_owned()));
     let legend = Legend::new(page::width(options), curves.legend().chain(entries));
@@ -99,19 +115,11 @@ pub(in crate::kinds) fn draw(options: &Options, rows: &dyn Rows) -> Result<Scene
     let height = (page.room(fixed) / count).max(40.0).floor();
     let columns = (MARGIN + 8.0, page.width - MARGIN - 8.0);
     let top = page.y + NAME;
-    let mut above: Option<(Rect, Placing, usize)> = None;
-    let mut order: Vec<_> = timelines(&shown).into_iter().enumerate().collect();
-    // In a view, a run that is picked stays under the pointer.
-    order.sort_by_key(|(index, _)| options.view.as_ref().map(|_| &runs.traces[*index].name));
-    for (place, (index, timeline)) in order.into_iter().enumerate() {
-        let (trace, top) = (&runs.traces[index], top + (height + GAP) * place as f64);
+    let mut above: Option<(Rect, Placing)> = None;
+    for (index, timeline) in timelines(&shown).into_iter().enumerate() {
+        let (trace, top) = (&runs.traces[index], top + (height + GAP) * index as f64);
         let plot = Rect::new(columns, (top, top + height));
-        let mut placing = Placing {
-            timeline,
-            axis: timeline.axis(plot),
-            shown: shown[index],
-        };
-        placing.axis.run = Some(trace.name.clone());
+        let placing = Placing::new(trace, timeline, timeline.axis(plot), shown[index]);
         page.push(Item::Boxes(vec![plot], GRID.faded(0.3)));
         for Found { name, color, spans } in &found {
             let span = spans[index];
@@ -125,8 +133,8 @@ pub(in crate::kinds) fn draw(options: &Options, rows: &dyn Rows) -> Result<Scene
                 plot.columns(left, right).rows(top - NAME, top),
                 tip,
             ));
-            if let Some((earlier, placing, other)) = &above
-                && let Some((from, to)) = placing.pixels(spans[*other])
+            if let Some((earlier, placing)) = &above
+                && let Some((from, to)) = placing.pixels(spans[index - 1])
             {
                 let y = earlier.bottom;
                 let corners = vec![(from, y), (to, y), (right, top), (left, top)];
@@ -139,15 +147,15 @@ pub(in crate::kinds) fn draw(options: &Options, rows: &dyn Rows) -> Result<Scene
         let name = text::fit(&trace.name, SIZE, half);
         page.push(Text::new((plot.left, top - 9.0), Anchor::Start, name));
         if let [.., last] = &found[..]
-            && (options.highlight.is_some() || found.len() == 1)
+            && (picked.is_some() || found.len() == 1)
         {
             let span = text::fit(&placing.write(last.spans[index]), SIZE, half);
             page.push(Text::new((plot.right, top - 9.0), Anchor::End, span));
         }
-        let is_last = place + 1 == runs.traces.len();
+        let is_last = index + 1 == runs.traces.len();
         let caption = options.x_label.as_deref().unwrap_or("time");
         (placing.axis).draw_horizontal(&mut page, plot, if is_last { caption } else { "" });
-        above = Some((plot, placing, index));
+        above = Some((plot, placing));
     }
     Ok(page.finish())
 }

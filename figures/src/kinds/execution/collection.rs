@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 use tine_calls::{Call, Texts, names};
 
 use super::Column;
@@ -21,6 +21,12 @@ pub(super) const WIDTH: f64 = 34.0;
 /// What collectors call their phases, in Java, Node.js, Python and Jikes RVM.
 const PHASES: &str = "gc, gc.collect, garbage collection, jdk.GarbageCollection, jdk.GCPhase*, \
     MinorGC, MajorGC, V8.GC*, GC Cycle";
+/// The name of the event that marks an object's end.
+pub const COLLECTED: &str = "collected";
+
+pub fn is_collector_phase(name: &str) -> bool {
+    names::matches(PHASES, name)
+}
 
 /// Tells a collector's phases from calls, by their name or their category.
 #[derive(Default)]
@@ -30,7 +36,7 @@ impl Phases {
     pub fn learn(&mut self, texts: &Texts) {
         let new = self.0.len() as u32..texts.count() as u32;
         self.0
-            .extend(new.map(|text| names::matches(PHASES, &texts[text])));
+            .extend(new.map(|text| is_collector_phase(&texts[text])));
     }
 
     pub fn include(&self, call: &Call, category: u32) -> bool {
@@ -38,87 +44,64 @@ impl Phases {
     }
 }
 
-#[derive(Default)]
 pub(super) struct Collection {
-    phases: Lanes,
+    ruler: Ruler,
+    /// The longest that starts in each row of pixels.
+    phases: BTreeMap<i64, Call>,
     /// For each row of pixels, how many objects of each class were collected.
     marks: BTreeMap<i64, BTreeMap<u32, u64>>,
-    /// Those of the drawn objects that were collected, by feed and class.
-    collected: HashMap<(u32, u32), HashSet<Box<str>>>,
+    /// Those of the drawn objects that were collected: their feed, their class and their name.
+    collected: HashSet<(u32, u32, Box<str>)>,
 }
 
 impl Collection {
-    pub fn read(
-        threads: &mut Threads,
-        phases: &mut Phases,
-        ruler: Ruler,
-        columns: &[Column],
-    ) -> Result<Self, Error> {
+    pub fn new(ruler: Ruler) -> Self {
+        Self {
+            ruler,
+            phases: BTreeMap::new(),
+            marks: BTreeMap::new(),
+            collected: HashSet::default(),
+        }
+    }
+
+    pub fn add_phase(&mut self, call: Call) {
+        let pixel = self.ruler.at(call.ts) as i64;
+        let kept = self.phases.entry(pixel).or_insert(call);
+        if (call.dur(), kept.ts) > (kept.dur(), call.ts) {
+            *kept = call;
+        }
+    }
+
+    pub fn read_objects(&mut self, threads: &mut Threads, columns: &[Column]) -> Result<(), Error> {
         let mut drawn = HashSet::default();
-        for column in columns {
-            let marks = column.calls.marks();
-            drawn.extend(
-                marks.filter_map(|(_, mark)| {
-                    Some((column.feed, mark.class, mark.object.as_deref()?))
-                }),
-            );
+        for Column { calls, feed, .. } in columns {
+            let object = |(_, mark): (_, &Mark)| Some((*feed, mark.class, mark.object.clone()?));
+            drawn.extend(calls.marks().filter_map(object));
         }
-        let (mut collection, mut longest) = (Self::default(), BTreeMap::<i64, Call>::new());
-        let collected = threads.texts.number("collected");
-        threads.pass(
-            &["name", "category", "class", "object"],
-            false,
-            |threads, fields, timed| {
-                let [feeds, categories, classes] = ["feed", "category", "class"]
-                    .map(|name| fields.texts(name, &mut threads.texts));
-                let (feeds, categories, classes, objects) =
-                    (feeds?, categories?, classes?, Objects::of(fields)?);
-                phases.learn(&threads.texts);
-                for row in timed {
-                    let (call, pixel) = (row.call, ruler.at(row.call.ts) as i64);
-                    let (feed, class) = (feeds[row.row], classes[row.row]);
-                    if !row.is_instant && phases.include(&call, categories[row.row]) {
-                        let kept = longest.entry(pixel).or_insert(call);
-                        if (call.dur(), kept.ts) > (kept.dur(), call.ts) {
-                            *kept = call;
-                        }
-                    } else if row.is_instant && call.name == collected {
-                        *collection
-                            .marks
-                            .entry(pixel)
-                            .or_default()
-                            .entry(class)
-                            .or_default() += 1;
-                        if let Some(object) = objects
-                            .get(row.row)
-                            .filter(|&object| drawn.contains(&(feed, class, object)))
-                        {
-                            collection
-                                .collected
-                                .entry((feed, class))
-                                .or_default()
-                                .insert(object.into());
-                        }
-                    }
-                }
-                Ok(())
-            },
-        )?;
-        for call in longest.into_values() {
-            collection.phases.add(0, 1, call, ruler.span(&call), |_| {});
-        }
-        Ok(collection)
+        let collected = threads.texts.number(COLLECTED);
+        let wanted = [&["name"], &Objects::COLUMNS[..]].concat();
+        threads.pass(&wanted, false, |threads, fields, timed| {
+            let objects = Objects::of(fields)?;
+            for row in (timed.iter()).filter(|row| row.is_instant && row.call.name == collected) {
+                let [class, object] = objects.get(row.row);
+                let class = threads.texts.number(class.as_deref().unwrap_or(""));
+                let counts = self.marks.entry(self.ruler.at(row.call.ts) as i64);
+                *counts.or_default().entry(class).or_default() += 1;
+                let feed = threads.all[row.thread].feed;
+                let drawn = object.and_then(|object| drawn.take(&(feed, class, object.into())));
+                self.collected.extend(drawn);
+            }
+            Ok(())
+        })
     }
 
     pub fn is_empty(&self) -> bool {
-        self.marks.is_empty() && self.phases.drawn == 0
+        self.marks.is_empty() && self.phases.is_empty()
     }
 
     pub fn has_collected(&self, feed: u32, mark: &Mark) -> bool {
-        let objects = self.collected.get(&(feed, mark.class));
-        objects
-            .zip(mark.object.as_ref())
-            .is_some_and(|(objects, object)| objects.contains(object))
+        (mark.object.clone())
+            .is_some_and(|object| self.collected.contains(&(feed, mark.class, object)))
     }
 
     /// Marks have their class's colour, if `colors` are by class.
@@ -130,8 +113,11 @@ impl Collection {
         time: &Timeline,
         colors: Option<&KeyColors>,
     ) {
-        let mut bars = Vec::new();
-        for (_, mark) in self.phases.marks() {
+        let (mut phases, mut bars) = (Lanes::default(), Vec::new());
+        for &call in self.phases.values() {
+            phases.add(0, 1, call, self.ruler.span(&call), |_| {});
+        }
+        for (_, mark) in phases.marks() {
             let (from, to) = calls::pixels(mark);
             let bar = Rect::new(
                 (area.left + 2.0, area.left + 9.0),

@@ -14,7 +14,6 @@ use crate::layout::{text, units};
 use crate::options::Detail;
 use crate::reduce::lanes::Mark;
 use crate::scene::{Anchor, Color, Item, Pen, Point, Rect, Stroke, Text};
-
 use crate::view::Highlighter;
 
 const LABEL_HEIGHT: usize = 12;

@@ -1,22 +1,20 @@
 //! Time runs down, each thread is a column, and calls cascade to the right.
-//!
-//! A first pass finds the threads. The next draws the calls and finds the loops that are tall
-//! enough to fold. Folding stretches a loop's first round, which may make room for the loops in
-//! that, so the calls are drawn again until no more are found.
 
 mod collection;
 mod column;
 mod folds;
+mod passes;
 
+pub use collection::{COLLECTED, is_collector_phase};
 use collection::{Collection, Phases};
 use column::Painter;
 use foldhash::HashSet;
 use folds::Folds;
-use tine_calls::{Call, Likeness, Nest, Repeats, Repetition};
+use passes::Passes;
 
 use super::calls::{self, KeyColors};
 use super::{caption, left_out};
-use crate::input::{Columns, Objects};
+use crate::input::Columns;
 use crate::layout::axis::{GRID_LINE, Side};
 use crate::layout::page::{self, MARGIN, Page};
 use crate::layout::palette::{GRID, INK};
@@ -24,7 +22,7 @@ use crate::layout::text::{self, SMALL};
 use crate::layout::time::Timeline;
 use crate::options::Detail;
 use crate::reduce::lanes::{Lanes, Mark, Ruler};
-use crate::reduce::threads::{Threads, places};
+use crate::reduce::threads::Threads;
 use crate::scene::{Anchor, Item, Rect, Text};
 use crate::view::{Highlighter, Subject, ThreadId};
 use crate::{Error, Kind, Options, Rows, Scene};
@@ -38,8 +36,6 @@ pub(crate) const LEAST_COLUMN: f64 = 56.0;
 /// Room for the widest labels of time.
 const STEADY_SCALE: f64 = 110.0;
 const MOST_LANES: usize = 64;
-/// How deep boxes nest. Each level costs a pass.
-const FOLD_LEVELS: usize = 3;
 
 struct Column {
     label: String,
@@ -52,15 +48,16 @@ struct Column {
 pub(super) fn draw(options: &Options, rows: &dyn Rows) -> Result<Scene, Error> {
     let mut threads = Threads::new(KIND, rows, options)?;
     let color_column = calls::color_column(&Columns::new(KIND, rows), options)?.unwrap_or("class");
-    let (mut phases, mut counts, mut has_phases) = (Phases::default(), Vec::new(), false);
+    let (mut phases, mut counts) = (Phases::default(), Vec::new());
     threads.survey(&["name", "category"], |texts, fields, timed| {
         let categories = fields.texts("category", texts)?;
         phases.learn(texts);
         for row in timed.iter().filter(|row| !row.is_instant) {
             let is_phase = phases.include(&row.call, categories[row.row]);
-            counts.resize(counts.len().max(row.thread + 1), 0);
+            if counts.len() <= row.thread {
+                counts.resize(row.thread + 1, 0);
+            }
             counts[row.thread] += u64::from(!is_phase);
-            has_phases |= is_phase;
         }
         Ok(())
     })?;
@@ -98,29 +95,24 @@ pub(super) fn draw(options: &Options, rows: &dyn Rows) -> Result<Scene, Error> {
             folds: Folds::new(ruler),
         });
     let mut columns: Vec<_> = columns.collect();
-    let mut drawing = Drawing {
+    let mut collection = Collection::new(ruler);
+    let passes = Passes {
         options,
         color_column,
         shown: &shown,
-        phases: &mut phases,
+        phases,
         columns: &mut columns,
+        collection: &mut collection,
     };
-    let levels = if options.unfolded { 0 } else { FOLD_LEVELS };
-    for level in 0..=levels {
-        if !drawing.pass(&mut threads, Some(level).filter(|&level| level < levels))? {
-            break;
+    passes.run(&mut threads)?;
+    if let Some(view) = view {
+        for column in &mut columns {
+            column.calls.keep_steady(view, column.thread.clone());
         }
     }
-    for (column, view) in columns
-        .iter_mut()
-        .filter_map(|column| Some((column, view?)))
-    {
-        column.calls.keep_steady(view, column.thread.clone());
+    if threads.instants > 0 {
+        collection.read_objects(&mut threads, &columns)?;
     }
-    let collection = match has_phases || threads.instants > 0 {
-        true => Collection::read(&mut threads, &mut phases, ruler, &columns)?,
-        false => Collection::default(),
-    };
 
     let texts = &threads.texts;
     let key = |mark: &Mark| calls::color_key(mark, color_column, texts);
@@ -227,121 +219,4 @@ fn draw_header(page: &mut Page, column: Rect, label: &str) -> Rect {
         GRID_LINE,
     ));
     area
-}
-
-/// A view may fold only the loops inside some calls.
-fn is_to_fold(options: &Options, column: &Column, found: &Repetition) -> bool {
-    let calls = options.view.as_ref().map_or(&[][..], |view| &view.folds);
-    calls.is_empty()
-        || calls.iter().any(|call| {
-            let (start, end) = call.span();
-            call.on.is(&column.thread) && start <= found.first.ts && found.end <= end
-        })
-}
-
-struct Drawing<'a> {
-    options: &'a Options,
-    color_column: &'a str,
-    shown: &'a [usize],
-    phases: &'a mut Phases,
-    columns: &'a mut [Column],
-}
-
-impl Drawing<'_> {
-    /// Draws the calls afresh, and folds the loops that are inside so many boxes. Tells whether
-    /// there were any, which puts the drawing out of date.
-    fn pass(&mut self, threads: &mut Threads, fold_level: Option<usize>) -> Result<bool, Error> {
-        let Self {
-            options,
-            color_column,
-            shown,
-            phases,
-            columns,
-        } = self;
-        columns
-            .iter_mut()
-            .for_each(|column| column.calls = Lanes::default());
-        let (places, mut repeats) = (
-            places(shown),
-            Repeats::new(options.same.unwrap_or(Likeness::Shape)),
-        );
-        let mut loops = vec![Vec::<Repetition>::new(); columns.len()];
-        let mut keep_loops = |repeats: &mut Repeats, columns: &[Column], place: Option<usize>| {
-            for mut found in repeats.found.drain(..) {
-                // Callers outside the box were not searched, so the call carries its depth.
-                found.depth = found.first.id as usize;
-                if let Some(place) = place.filter(|&place| {
-                    columns[place].folds.has_room_for(&found)
-                        && is_to_fold(options, &columns[place], &found)
-                }) {
-                    loops[place].push(found);
-                }
-            }
-        };
-        let (mut nest, mut current, mut box_ts) = (Nest::default(), (usize::MAX, None), 0);
-        threads.pass(
-            &["name", "category", "class", "object", color_column],
-            true,
-            |threads, fields, timed| {
-                let [categories, classes, keys] = ["category", "class", color_column]
-                    .map(|name| fields.texts(name, &mut threads.texts));
-                let (categories, classes, keys, objects) =
-                    (categories?, classes?, keys?, Objects::of(fields)?);
-                let texts = &threads.texts;
-                phases.learn(texts);
-                for row in timed
-                    .iter()
-                    .filter(|row| !phases.include(&row.call, categories[row.row]))
-                {
-                    if current.0 != row.thread {
-                        repeats.end_thread(texts);
-                        keep_loops(&mut repeats, columns, current.1);
-                        (nest, current) = (
-                            Nest::default(),
-                            (row.thread, places.get(&row.thread).copied()),
-                        );
-                    }
-                    let Some(column) = current.1.map(|place| &mut columns[place]) else {
-                        continue;
-                    };
-                    let depth = nest.depth_of(row.call);
-                    let Some(placed) = column.folds.place(&row.call, depth) else {
-                        continue;
-                    };
-                    column
-                        .calls
-                        .add(depth, MOST_LANES, row.call, placed.span, |mark| {
-                            (mark.class, mark.color_key) = (classes[row.row], keys[row.row]);
-                            (mark.whole, mark.object) =
-                                (row.whole, objects.get(row.row).map(Box::from));
-                        });
-                    if fold_level == Some(placed.level) {
-                        // No loop runs from one box into the next.
-                        if std::mem::replace(&mut box_ts, placed.box_ts) != placed.box_ts {
-                            repeats.end_thread(texts);
-                        }
-
-                        repeats.push(
-                            Call {
-                                id: depth as i64,
-                                ..row.call
-                            },
-                            false,
-                            texts,
-                        );
-                    }
-                }
-                keep_loops(&mut repeats, columns, current.1);
-                Ok(())
-            },
-        )?;
-        repeats.end_thread(&threads.texts);
-        keep_loops(&mut repeats, columns, current.1);
-        let found_any = loops.iter().any(|loops| !loops.is_empty());
-        columns
-            .iter_mut()
-            .zip(loops)
-            .for_each(|(column, loops)| column.folds.add(loops));
-        Ok(found_any)
-    }
 }

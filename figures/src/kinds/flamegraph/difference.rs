@@ -6,7 +6,7 @@ use super::Flames;
 use crate::input::{Columns, optional, scan};
 use crate::layout::page::{Legend, Swatch};
 use crate::scene::Color;
-use crate::{Error, Options, Rows};
+use crate::{Error, Rows};
 
 pub const NOTE: &str = "Each path is as wide as in the slower of the two, and coloured by the \
                         change in its own time.";
@@ -92,12 +92,10 @@ impl Flames {
         &mut self,
         columns: &Columns,
         rows: &dyn Rows,
-        options: &Options,
     ) -> Result<(Texts, u64, bool), Error> {
         if columns.number("self_dur_a")?.is_none() {
             return Err(columns.missing("self_dur_a", "SELECT * FROM compare(a, b)"));
         }
-        self.is_differential = true;
         let (mut texts, mut count, mut are_samples) = (Texts::default(), 0, false);
         let wanted = [
             "path",
@@ -131,13 +129,7 @@ impl Flames {
                 let significant = if is_noise { 0 } else { all };
                 let names = names(&own[paths[row]]).into_iter();
                 let frames = Vec::from_iter(names.map(|name| texts.number(name))).into_iter();
-                self.add(
-                    0,
-                    frames,
-                    options.inverted,
-                    a.max(b),
-                    Change { all, significant },
-                );
+                self.add(0, frames, a.max(b), Change { all, significant });
             }
             crate::reduce::check_key_count(texts.count())
         })?;

@@ -131,8 +131,7 @@ impl NamedRows {
     }
 
     fn grid_left(&self) -> f64 {
-        let widths = self.labels.iter().map(|label| text::width(label, SMALL));
-        axis::margin(widths.fold(0.0, f64::max), &self.caption)
+        axis::margin(text::widest(&self.labels, SMALL), &self.caption)
     }
 
     fn row(&self, plot: Rect, index: usize) -> Rect {
@@ -151,11 +150,4 @@ impl NamedRows {
         page.push(Item::Boxes(rows, palette::GRID.faded(0.4)));
         axis::draw_vertical_caption(page, plot, Side::Left, &self.caption, INK);
     }
-}
-
-/// The least and the greatest of the values, if there are any.
-fn extremes(values: impl Iterator<Item = f64>) -> Option<(f64, f64)> {
-    values
-        .map(|value| (value, value))
-        .reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
 }

@@ -1,8 +1,10 @@
 //! The heatmaps whose columns are stretches of time.
 
-use super::{ColorBar, HEAD, KIND, NamedRows, extremes};
+use super::{ColorBar, HEAD, KIND, NamedRows};
 use crate::input::{Columns, Roles, Run};
-use crate::kinds::{caption, labelled, left_out, not_finite, off_log_axis, untimed, valueless};
+use crate::kinds::{
+    caption, extremes, labelled, left_out, not_finite, off_log_axis, untimed, valueless,
+};
 use crate::layout::axis::{self, Axis, Scale, Side};
 use crate::layout::page::{self, Page};
 use crate::layout::palette::INK;

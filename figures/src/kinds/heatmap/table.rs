@@ -1,8 +1,8 @@
 //! A cell for each pair of `x` and `y`, with the sum of `value` or `dur`, or a count of rows.
 
-use super::{ColorBar, KIND, NamedRows, extremes};
+use super::{ColorBar, KIND, NamedRows};
 use crate::input::{Columns, Key, Roles};
-use crate::kinds::{caption, left_out, not_finite, valueless};
+use crate::kinds::{caption, extremes, left_out, not_finite, valueless};
 use crate::layout::axis::{self, Scale};
 use crate::layout::page::Page;
 use crate::layout::palette;
@@ -154,10 +154,7 @@ fn headings<'a>(column: &str, names: impl Iterator<Item = &'a str>) -> Result<Ve
 /// Level if they fit, else upright and thinned out. Gives their height.
 fn draw_column_labels(page: &mut Page, plot: Rect, names: &[&str]) -> f64 {
     let pitch = plot.width() / names.len() as f64;
-    let widest = names
-        .iter()
-        .map(|name| text::width(name, SMALL))
-        .fold(0.0, f64::max);
+    let widest = text::widest(names, SMALL);
     let is_level = widest + 6.0 < pitch || pitch > UPRIGHT_LABELS;
     let stride = if is_level {
         1

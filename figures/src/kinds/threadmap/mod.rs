@@ -108,15 +108,7 @@ pub(super) fn draw(options: &Options, rows: &dyn Rows) -> Result<Scene, Error> {
         "start" => threads.sort(&mut shown, |thread| threads.all[thread].start),
         state => threads.sort(&mut shown, by_time_in(state)),
     }
-    if let Some(view) = &options.view {
-        view.steady.add_threads(
-            shown
-                .iter()
-                .filter(|&&it| it >= threads.known)
-                .map(|&it| threads.id(it)),
-        );
-    }
-    let scroll = options.scroll(KIND, &mut shown, |&it| threads.id(it), most);
+    threads.scroll_through(&mut shown, most);
     let mut labels = threads.labels(&shown);
     labels.extend(
         (!others.is_empty()).then(|| format!("other ({})", units::count(others.len() as u64))),
@@ -231,7 +223,7 @@ pub(super) fn draw(options: &Options, rows: &dyn Rows) -> Result<Scene, Error> {
             look.describe_shares(&line, area, &mut tips);
         }
     }
-    page.items.extend(scroll.map(Item::Scroll));
+    page.items.extend(threads.scroll.map(Item::Scroll));
     page.push(Item::Probe(Arc::new(Bars {
         look,
         time: (start, end),

@@ -10,14 +10,11 @@ use crate::scene::{Color, Item, Pen, Point, Stroke};
 /// With no more samples than this, each gets a dot.
 const FEW: u64 = 30;
 
-/// The least and the greatest value that can be drawn.
-pub(super) fn range(stream: &Stream) -> Option<(f64, f64)> {
-    let cells = stream
-        .samples
-        .cells()
-        .filter(|(_, cell)| cell.count > 0 && !cell.low.value.is_nan());
-    let ranges = cells.map(|(_, cell)| (cell.low.value, cell.high.value));
-    ranges.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
+/// Values that can be drawn, among them the least and the greatest.
+pub(super) fn bounds(stream: &Stream) -> impl Iterator<Item = f64> {
+    let cells = stream.samples.cells().map(|(_, cell)| cell);
+    let drawn = cells.filter(|cell| cell.count > 0 && !cell.low.value.is_nan());
+    drawn.flat_map(|cell| [cell.low.value, cell.high.value])
 }
 
 /// The samples in columns `width` pixels wide, by the columns' left edges; none is empty.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::curve::{self, Curve};
 use super::{Across, Look, Role, Stream, spans};
 use crate::Error;
-use crate::kinds::{caption, labelled, reference_entry};
+use crate::kinds::{caption, extremes, labelled, reference_entry};
 use crate::layout::axis::{self, Axis, Scale, Side};
 use crate::layout::page::{self, LINE, Legend, MARGIN, Page, REFERENCE, Swatch};
 use crate::layout::palette::{GRID, INK};
@@ -76,10 +76,8 @@ fn side_of(series: &Series<Stream>) -> Result<Side, Error> {
 impl<'a> Curves<'a> {
     fn new(side: Side, members: Vec<Member<'a>>, look: &Look) -> Result<Option<Self>, Error> {
         let options = look.options;
-        let ranges = members
-            .iter()
-            .filter_map(|(series, _)| curve::range(&series.summary));
-        let Some((mut low, mut high)) = ranges.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))) else {
+        let streams = members.iter().map(|(series, _)| &series.summary);
+        let Some((mut low, mut high)) = extremes(streams.flat_map(curve::bounds)) else {
             return Ok(None);
         };
         let own_unit = &members[0].0.key.unit;
@@ -108,8 +106,10 @@ impl<'a> Curves<'a> {
         };
         let own_unit = Some(own_unit.as_str()).filter(|unit| !unit.is_empty());
         let unit = Unit::new(own_unit.or(unit.as_deref()), look.value.1);
-        let axis = (&*members[0].0.key.panel, side == Side::Left);
-        (low, high) = options.steady_range(axis, (low, high));
+        if let Some(view) = &options.view {
+            let axis = (members[0].0.key.panel.clone(), side == Side::Left);
+            (low, high) = view.steady.range(axis, options.window(), (low, high));
+        }
         for value in [reference, limits.0, limits.1].into_iter().flatten() {
             (low, high) = (low.min(value), high.max(value));
         }

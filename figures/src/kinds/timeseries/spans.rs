@@ -1,11 +1,23 @@
 //! Intervals and instants, shaded by how much of each column of pixels they fill.
 
 use super::Across;
-use crate::kinds::{SHADES, runs, shade, shade_opacity};
+use crate::kinds::runs;
 use crate::layout::palette::INK;
 use crate::layout::units::{Unit, counted};
 use crate::reduce::busy::Busy;
 use crate::scene::{Color, Item, Pen, Rect, Stroke};
+
+/// How many strengths of shading tell how busy a pixel is.
+const SHADES: u8 = 6;
+
+/// Any time at all gets the first shade, so that one short interval still shows.
+fn shade(busy_share: f64) -> u8 {
+    ((busy_share.sqrt() * f64::from(SHADES)).round() as u8).clamp(1, SHADES)
+}
+
+fn shade_opacity(shade: u8) -> f64 {
+    0.25 + 0.75 * f64::from(shade - 1) / f64::from(SHADES - 1)
+}
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Column {

@@ -1,13 +1,15 @@
 //! Calls across the page: a track for each thread, a lane for each depth, and flows as arrows.
 
+mod flows;
+
 use std::collections::BTreeSet;
 
-use foldhash::{HashMap, HashSet};
+use flows::{End, Flows};
 use tine_calls::Nest;
 
-use super::calls::{self, Fills, KeyColors};
+use super::calls::{self, Fills, KeyColors, Particulars};
 use super::{caption, left_out};
-use crate::input::{Columns, Objects, optional};
+use crate::input::Columns;
 use crate::layout::axis::{self, GRID_LINE};
 use crate::layout::page::{self, MARGIN, Page};
 use crate::layout::palette::{self, INK};
@@ -16,7 +18,7 @@ use crate::layout::time::Timeline;
 use crate::layout::units::{self, counted};
 use crate::reduce::lanes::{Lanes, Mark, Ruler};
 use crate::reduce::threads::{Threads, places};
-use crate::scene::{Anchor, Item, Pen, Point, Rect, Stroke, Text};
+use crate::scene::{Anchor, Item, Pen, Rect, Stroke, Text};
 use crate::view::{Highlighter, Scroll, Subject};
 use crate::{Error, Kind, Options, Rows, Scene};
 
@@ -26,22 +28,11 @@ const MOST_LANES: usize = 64;
 const TRACK_GAP: f64 = 7.0;
 /// The height within which the tracks are kept, unless the option `height` gives another.
 const USUAL_ROOM: f64 = 1500.0;
-/// The most flows whose ends are looked for, and the most of those that are drawn.
-const MOST_FLOWS: usize = 100_000;
-const MOST_ARROWS: usize = 300;
 
 #[derive(Clone, Default)]
 struct Track {
     calls: Lanes,
     instants: BTreeSet<i32>,
-}
-
-/// Where a call is drawn.
-#[derive(Clone, Copy)]
-struct End {
-    track: usize,
-    depth: usize,
-    span: (f64, f64),
 }
 
 pub(crate) fn track_height(lanes: usize) -> f64 {
@@ -57,24 +48,9 @@ pub(crate) fn room_in_view(options: &Options) -> f64 {
 pub(super) fn draw(options: &Options, rows: &dyn Rows) -> Result<Scene, Error> {
     let mut threads = Threads::new(KIND, rows, options)?;
     let color_column = calls::color_column(&Columns::new(KIND, rows), options)?;
-    let (mut flows, mut flow_count) = (BTreeSet::new(), 0);
-    threads.survey(&["from_id", "to_id"], |texts, fields, _| {
-        if fields.column("from_id").is_none() {
-            return Ok(());
-        }
-        let (from, to) = (fields.integers("from_id")?, fields.integers("to_id")?);
-        for (row, feed) in fields.texts("feed", texts)?.into_iter().enumerate() {
-            if let Some((from, to)) = optional(&from, row).zip(optional(&to, row)) {
-                flow_count += 1;
-                flows.insert((from, to, feed));
-                if flows.len() > MOST_FLOWS {
-                    flows.pop_last();
-                }
-            }
-        }
-        Ok(())
-    })?;
-    let left_out = left_out(&[(threads.untimed.saturating_sub(flow_count), "with no time")]);
+    let mut flows = Flows::default();
+    threads.survey(&Flows::COLUMNS, |texts, fields, _| flows.add(fields, texts))?;
+    let left_out = left_out(&[(threads.untimed.saturating_sub(flows.count), "with no time")]);
     let Some((start, end)) = threads.extent else {
         return Ok(Page::blank(KIND, options, threads.row_count, &left_out));
     };
@@ -112,37 +88,22 @@ pub(super) fn draw(options: &Options, rows: &dyn Rows) -> Result<Scene, Error> {
     );
 
     let (places, mut tracks) = (places(&shown), vec![Track::default(); shown.len()]);
-    let mut ends: HashMap<_, Option<End>> = (flows.iter())
-        .flat_map(|&(from, to, feed)| [((from, feed), None), ((to, feed), None)])
-        .collect();
-    let (mut nest, mut current) = (Nest::default(), (usize::MAX, None));
-    let more = [
-        "name",
-        "id",
-        "class",
-        color_column.unwrap_or("name"),
-        "object",
-    ];
-    threads.pass(&more, true, |threads, fields, timed| {
-        let [feeds, classes, keys] =
-            ["feed", "class", more[3]].map(|name| fields.texts(name, &mut threads.texts));
-        let (feeds, classes, keys, objects) = (feeds?, classes?, keys?, Objects::of(fields)?);
+    let (mut ends, key_column) = (flows.ends(), color_column.unwrap_or("name"));
+    let (mut nest, mut thread, mut place) = (Nest::default(), usize::MAX, None);
+    let wanted = Particulars::columns(key_column, if ends.is_empty() { &[] } else { &["id"] });
+    threads.pass(&wanted, true, |threads, fields, timed| {
+        let particulars = Particulars::of(fields, key_column)?;
         for row in timed {
-            if current.0 != row.thread {
-                (nest, current) = (
-                    Nest::default(),
-                    (row.thread, places.get(&row.thread).copied()),
-                );
+            if thread != row.thread {
+                (nest, thread) = (Nest::default(), row.thread);
+                place = places.get(&thread).copied();
             }
-            let Some(track) = current.1 else { continue };
+            let Some(track) = place else { continue };
             let (depth, span) = (nest.depth_of(row.call), ruler.span(&row.call));
-            tracks[track]
-                .calls
-                .add(depth, most_lanes, row.call, span, |mark| {
-                    (mark.class, mark.color_key) = (classes[row.row], keys[row.row]);
-                    (mark.whole, mark.object) = (row.whole, objects.get(row.row).map(Box::from));
-                });
-            if let Some(end) = ends.get_mut(&(row.call.id, feeds[row.row])) {
+            (tracks[track].calls).add(depth, most_lanes, row.call, span, |mark| {
+                particulars.fill(mark, row, &mut threads.texts);
+            });
+            if let Some(end) = ends.get_mut(&(row.call.id, threads.all[thread].feed)) {
                 *end = Some(End { track, depth, span });
             }
         }
@@ -183,16 +144,13 @@ pub(super) fn draw(options: &Options, rows: &dyn Rows) -> Result<Scene, Error> {
         }
         None => most_lanes = share_lanes(&mut tracks, most_lanes, all_lanes),
     }
-    let arrows = flows
-        .iter()
-        .filter_map(|&(from, to, feed)| ends[&(from, feed)].zip(ends[&(to, feed)]))
-        .filter(|(from, to)| from.track.max(to.track) < tracks.len());
-    let arrows: Vec<_> = arrows.collect();
-    let flows_in_view = options
-        .view
-        .as_ref()
-        .map_or(flow_count, |_| arrows.len() as u64);
-    let arrows = choose_arrows(arrows, flows_in_view, &mut notes);
+    let mut arrows = flows.arrows(&ends, tracks.len());
+    let all = (options.view.as_ref()).map_or(flows.count, |_| arrows.len() as u64);
+    flows::thin_arrows(&mut arrows);
+    if (arrows.len() as u64) < all {
+        let drawn = units::count(arrows.len() as u64);
+        notes.push(format!("Arrows show {drawn} of {}.", counted(all, "flow")));
+    }
     notes.extend(calls::too_deep(
         tracks.iter().map(|track| track.calls.too_deep).sum(),
         most_lanes,
@@ -200,7 +158,7 @@ pub(super) fn draw(options: &Options, rows: &dyn Rows) -> Result<Scene, Error> {
     notes.extend(left_out);
 
     let texts = &threads.texts;
-    let key = |mark: &Mark| calls::color_key(mark, more[3], texts);
+    let key = |mark: &Mark| calls::color_key(mark, key_column, texts);
     let marks = || {
         tracks
             .iter()
@@ -272,7 +230,7 @@ pub(super) fn draw(options: &Options, rows: &dyn Rows) -> Result<Scene, Error> {
         .as_ref()
         .map_or(y, |_| y.max(page.y + page.room(axis::BOTTOM)));
     page.items.extend(fills.into_items().chain(above));
-    page.items.extend(draw_arrows(&arrows, |end| {
+    page.items.extend(flows::draw_arrows(&arrows, |end| {
         tops[end.track] + (end.depth.min(most_lanes - 1) as f64 + 0.5) * LANE
     }));
     x.draw_horizontal(&mut page, plot, &caption(&options.x_label, &time.caption()));
@@ -300,55 +258,4 @@ fn share_lanes(tracks: &mut [Track], mut most_lanes: usize, all_lanes: usize) ->
         .iter_mut()
         .for_each(|track| track.calls.truncate(most_lanes));
     most_lanes
-}
-
-/// Those between the longest calls, and no two in the same place.
-fn choose_arrows(
-    mut arrows: Vec<(End, End)>,
-    flow_count: u64,
-    notes: &mut Vec<String>,
-) -> Vec<(End, End)> {
-    let length = |(from, to): &(End, End)| from.span.1 - from.span.0 + to.span.1 - to.span.0;
-    arrows.sort_by(|a, b| length(b).total_cmp(&length(a)));
-    let mut taken = HashSet::default();
-    arrows.retain(|(from, to)| {
-        taken.insert([from, to].map(|end| (end.track, end.span.0 as i64 / 2)))
-    });
-    arrows.truncate(MOST_ARROWS);
-    if (arrows.len() as u64) < flow_count {
-        let drawn = units::count(arrows.len() as u64);
-        notes.push(format!(
-            "Arrows show {drawn} of {}.",
-            counted(flow_count, "flow")
-        ));
-    }
-    arrows
-}
-
-fn draw_arrows(arrows: &[(End, End)], y: impl Fn(&End) -> f64) -> [Item; 2] {
-    let (mut shafts, mut heads) = (Vec::new(), Vec::new());
-    for (from, to) in arrows {
-        // It leaves at its source's end, or at its target's start if the source goes on.
-        let tip_x = if from.span.0 > to.span.0 {
-            from.span.1.min(to.span.1)
-        } else {
-            to.span.0
-        };
-        let (tail, tip): (Point, Point) = (
-            (from.span.1.min(tip_x).max(from.span.0), y(from)),
-            (tip_x, y(to)),
-        );
-        let angle = (tip.1 - tail.1).atan2(tip.0 - tail.0);
-        let barb = |turn: f64| {
-            (
-                tip.0 - 5.0 * (angle + turn).cos(),
-                tip.1 - 5.0 * (angle + turn).sin(),
-            )
-        };
-        shafts.push(vec![tail, tip]);
-        heads.push(vec![barb(-0.45), tip, barb(0.45)]);
-    }
-    [(shafts, 0.55), (heads, 0.9)].map(|(lines, opacity)| {
-        Item::Lines(lines, Stroke::new(INK.faded(opacity), 0.8, Pen::Round))
-    })
 }
