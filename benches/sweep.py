@@ -36,6 +36,16 @@ EVERYDAY = {
     "argument": "SELECT count(*) FROM intervals WHERE (args ->> 'user')::bigint > 40000",
     "lag": """SELECT max(gap) FROM (
         SELECT ts - lag(ts) OVER (PARTITION BY feedlet ORDER BY ts) AS gap FROM intervals)""",
+    "running total": """SELECT max(total) FROM (
+        SELECT sum(dur) OVER (PARTITION BY feedlet ORDER BY ts) AS total FROM intervals)""",
+    "moving average": """SELECT max(mean) FROM (SELECT avg(dur) OVER (
+        PARTITION BY feedlet ORDER BY ts, id ROWS 99 PRECEDING) AS mean FROM intervals)""",
+    "next of the name": """SELECT max(gap) FROM (
+        SELECT lead(ts) OVER (PARTITION BY name ORDER BY ts) - ts AS gap FROM intervals)""",
+    "percentile": "SELECT percentile_cont(0.99) WITHIN GROUP (ORDER BY dur) FROM intervals",
+    "above the mean": """SELECT count(*) FROM intervals JOIN (
+        SELECT name, avg(dur) AS mean FROM intervals GROUP BY 1) USING (name) WHERE dur > 3 * mean""",
+    "children": """SELECT max(n) FROM (SELECT count(*) AS n FROM intervals GROUP BY parent_id)""",
     "rank": """SELECT sum(dur) FROM (SELECT dur,
         row_number() OVER (PARTITION BY name ORDER BY dur DESC) AS n FROM intervals) WHERE n <= 3""",
     "callers": """SELECT p.name, count(*) FROM intervals c JOIN intervals p ON c.parent_id = p.id

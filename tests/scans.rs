@@ -120,6 +120,8 @@ fn shortcuts_keep_the_answer() {
                 "feed, thread",
                 "ts / 5000000, name",
                 "dur, unfinished",
+                "ts / 300000",
+                "feedlet",
             ]
             .choose(&mut random)
             .unwrap();
@@ -128,9 +130,11 @@ fn shortcuts_keep_the_answer() {
                 .unwrap();
             let queries = [
                 format!(
-                    "SELECT {keys}, count(*), sum(ts), max(name), avg(dur) FILTER (WHERE id % 2 = 0) FROM {{}} WHERE {condition} GROUP BY {keys} ORDER BY {keys}"
+                    "SELECT {keys}, count(*), sum(ts), min(id), max(dur), max(parent_id), max(name), avg(dur) FILTER (WHERE id % 2 = 0) FROM {{}} WHERE {condition} GROUP BY {keys} ORDER BY {keys}"
                 ),
-                format!("SELECT count(*), min(ts), max(ts), max(dur) FROM {{}} WHERE {condition}"),
+                format!(
+                    "SELECT count(*), min(ts), max(ts), max(dur), min(-id) FROM {{}} WHERE {condition}"
+                ),
                 format!(
                     "SELECT ts, dur, id + 1 FROM {{}} WHERE {condition} ORDER BY {}, feed, id LIMIT 3 OFFSET 1",
                     ["dur DESC", "dur", "ts DESC"].choose(&mut random).unwrap()
@@ -160,6 +164,13 @@ fn the_stored_order_and_statistics_are_used() {
         let plan = plan(&format!("SELECT ts, name FROM intervals ORDER BY {order}"));
         assert!(!plan.contains("SortExec"), "{plan}");
     }
+    let join = plan(
+        "SELECT id FROM intervals JOIN (SELECT name, avg(dur) AS mean FROM intervals GROUP BY 1) USING (name) WHERE dur > mean",
+    );
+    assert!(
+        join.find("TraceAggregateExec") < join.find("TraceScanExec"),
+        "the groups are indexed: {join}"
+    );
     // The window's block, that of the interval as long as the trace, and two with small threads.
     assert!(
         plan("SELECT name FROM intervals ORDER BY dur DESC LIMIT 5").contains("best blocks first")

@@ -78,6 +78,93 @@ fn leaders_and_the_stored_order_keep_the_answer() {
     });
 }
 
+/// One function that has no kernel leaves its whole window to DataFusion.
+#[test]
+fn functions_by_the_batch_give_what_they_do_by_the_row() {
+    in_runtime(async || {
+        let tine = store();
+        let mut database = Database::open(&tine);
+        let few = "CREATE TEMP VIEW few AS SELECT *, nullif(dur, 2000) - 1000 AS n, nullif(dur, 0) / 8::float8 AS x
+            FROM intervals WHERE id % 150 = 0";
+        database.rows(few).await.unwrap();
+        let aggregates = [
+            "count(*)",
+            "count(category)",
+            "sum(n)",
+            "avg(n)",
+            "sum(x)",
+            "avg(x)",
+            "min(n)",
+            "max(n)",
+        ];
+        let ranks = ["rank()", "dense_rank()"];
+        let shifts = [
+            "row_number()",
+            "lag(n)",
+            "lead(n)",
+            "lag(name, 9, 'none')",
+            "lead(args, 9)",
+            "lead(x, 2, 1)",
+            "lag(ts, 0)",
+        ];
+        let all = [&aggregates[..], &ranks, &shifts].concat();
+        let (of_ties, by_id) = ([&aggregates[..], &ranks].concat(), "ORDER BY feed, id");
+        for batch_size in [5, 8192] {
+            let set = format!("SET datafusion.execution.batch_size = {batch_size}");
+            database.rows(&set).await.unwrap();
+            for (functions, window) in [
+                (
+                    &all,
+                    "PARTITION BY feed, feedlet ORDER BY ts, id".to_owned(),
+                ),
+                (&all, format!("PARTITION BY ts / 200000 {by_id} DESC")),
+                (&all, format!("{by_id} ROWS 3 PRECEDING")),
+                (
+                    &all,
+                    format!(
+                        "PARTITION BY category {by_id} ROWS BETWEEN 7 PRECEDING AND 2 PRECEDING"
+                    ),
+                ),
+                (
+                    &all,
+                    format!(
+                        "PARTITION BY ts / 200000 {by_id} ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING"
+                    ),
+                ),
+                (
+                    &of_ties,
+                    "PARTITION BY category ORDER BY n DESC, name".to_owned(),
+                ),
+                (&of_ties, "ORDER BY x".to_owned()),
+            ] {
+                let calls = functions.iter().enumerate();
+                let calls =
+                    Vec::from_iter(calls.map(|(at, call)| format!("{call} OVER w AS c{at}")));
+                let mut answers = Vec::new();
+                for (extra, operator) in [
+                    ("id", "BatchWindowExec"),
+                    ("first_value(0) OVER w + id", "BoundedWindowAggExec"),
+                ] {
+                    let sql = format!(
+                        "SELECT feed, {extra}, {} FROM few WINDOW w AS ({window}) ORDER BY 1, id",
+                        calls.join(", ")
+                    );
+                    let plan = database.rows(&format!("EXPLAIN {sql}")).await.unwrap();
+                    assert!(format!("{plan:?}").contains(operator), "{plan:?}");
+                    let rows = database.rows(&sql).await.unwrap();
+                    answers.push(Vec::from_iter(
+                        rows.into_iter().map(|row| row[2..].to_vec()),
+                    ));
+                }
+                assert!(
+                    answers[0].len() > 400 && answers[0] == answers[1],
+                    "{window}"
+                );
+            }
+        }
+    });
+}
+
 #[test]
 fn percentiles_lie_between_the_sorted_values() {
     let tine = store();

@@ -28,7 +28,7 @@ use crate::postgres::{self, EmptySubqueryIsNull, SessionZone};
 use crate::scan::{
     AggregateOnCodes, ForgetOptionalConstants, SkipBlocksBelowTop, SpareWindowSorts,
 };
-use crate::window_memory::CountWindowMemory;
+use crate::windows::{CountWindowMemory, VectoriseWindows};
 use crate::{Access, Error, ErrorKind, Result, Session};
 
 /// Planning recurses over expressions. With the limits on statements, this is ample.
@@ -152,6 +152,11 @@ impl Engine {
         options.execution.sort_spill_reservation_bytes =
             (self.memory / 16 / self.threads).min(10 << 20);
         options.explain.physical_plan_only = true;
+        // One thread builds a table of so many rows sooner than all would deal both sides out.
+        let one_table = &mut options.optimizer.hash_join_single_partition_threshold_rows;
+        *one_table = (8_000_000 / self.threads).max(*one_table);
+        // Ids are dense. Down to this, an array of them is no larger than a hash table.
+        options.execution.perfect_hash_join_min_key_density = 0.1;
         // It fails on `args ->> 'key'` over a `UNION ALL BY NAME`.
         options.optimizer.enable_leaf_expression_pushdown = false;
         // Our scan takes its filters before it is planned.
@@ -172,6 +177,7 @@ impl Engine {
         physical.insert(0, Arc::new(ForgetOptionalConstants));
         physical.push(Arc::new(CountWindowMemory));
         distributed::install(&mut physical, options, &self.cluster);
+        physical.push(Arc::new(VectoriseWindows));
 
         let mut builder = SessionStateBuilder::new()
             .with_config(config)

@@ -41,7 +41,7 @@ mod sql;
 mod tables;
 pub mod upkeep;
 mod vectorised;
-mod window_memory;
+mod windows;
 
 pub use catalog::listing::{FunctionDoc, Relation};
 pub use datafusion::execution::SendableRecordBatchStream as RowStream;

@@ -9,6 +9,7 @@
 
 mod command;
 mod family;
+mod pace;
 mod sampler;
 mod session;
 mod stacks;

@@ -36,6 +36,7 @@ pub struct Sampler {
     /// The events that write to another's ring.
     others: Vec<File>,
     record: Vec<u8>,
+    is_on: bool,
 }
 
 fn open(tid: i32, cpu: i32, counts_kernel: bool) -> io::Result<File> {
@@ -108,11 +109,28 @@ impl Sampler {
             rings,
             others,
             record: Vec::new(),
+            is_on: true,
         })
     }
 
     pub fn is_empty(&self) -> bool {
         self.rings.is_empty() && self.others.is_empty()
+    }
+
+    /// Starts or stops it, in all the threads that have inherited it too.
+    pub fn switch(&mut self, on: bool) {
+        if std::mem::replace(&mut self.is_on, on) != on {
+            let switch = if on { ioctls::ENABLE } else { ioctls::DISABLE };
+            for event in self
+                .rings
+                .iter()
+                .map(|ring| &ring.event)
+                .chain(&self.others)
+            {
+                // SAFETY: it is an open event.
+                unsafe { switch(event.as_raw_fd(), 0) };
+            }
+        }
     }
 
     /// Visits the samples since the last call, and returns how many the kernel had no room for.

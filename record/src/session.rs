@@ -13,6 +13,7 @@ use tine_schema::State;
 
 use crate::command::Running;
 use crate::family::{Family, lineage, threads_of};
+use crate::pace::Pace;
 use crate::sampler::{PERIOD, Sampler};
 use crate::stacks::Stacks;
 use crate::thread::{Stat, Text, Thread, numbers};
@@ -63,6 +64,7 @@ struct Session<'r, 'a> {
     threads: BTreeMap<i32, Watched>,
     processes: BTreeMap<i32, Process>,
     stacks: Stacks,
+    pace: Pace,
     text: Text,
 }
 
@@ -113,6 +115,7 @@ pub fn run(
         threads: BTreeMap::new(),
         processes: BTreeMap::new(),
         stacks: Stacks::default(),
+        pace: Pace::new(started),
         text: Text::default(),
     };
     let since = command.is_some().then_some(started);
@@ -165,6 +168,7 @@ impl Session<'_, '_> {
             usual_cost = (7 * usual_cost + cost.min(4 * usual_cost + INTERVAL / CPU_SHARE)) / 8;
             if let Some(sampler) = &mut sampler {
                 self.take_samples(sampler);
+                sampler.switch(self.pace.samples_at(now()));
             }
             if looked >= next_memory {
                 next_memory = looked + MEMORY_INTERVAL;
@@ -264,6 +268,10 @@ impl Session<'_, '_> {
     /// Says whether the thread is still there.
     fn look(&mut self, tid: i32, thread: &mut Watched) -> bool {
         let schedule = thread.files.schedule(&mut self.text);
+        if let (Some([ran, _, had]), Some([run, _, count])) = (thread.schedule, schedule) {
+            self.pace.turns.count += count - had;
+            self.pace.turns.run += run - ran;
+        }
         let mut frames = Vec::new();
         // One that has not had the CPU is where it was.
         if schedule.is_none() || schedule != thread.schedule || thread.blocked.is_none() {
@@ -343,8 +351,12 @@ impl Session<'_, '_> {
 
     fn take_samples(&mut self, sampler: &mut Sampler) {
         let lost = sampler.drain(|sample| {
-            // Only what descends from the subject is sampled, so this finds orphans too.
-            if sample.pid as u32 != std::process::id() && !self.threads.contains_key(&sample.tid) {
+            // Switching the sampler on also starts the event that the command inherited from this thread.
+            if sample.pid as u32 == std::process::id() {
+                return;
+            }
+            // All else that is sampled descends from the subject, so this finds orphans too.
+            if !self.threads.contains_key(&sample.tid) {
                 self.family.processes.insert(sample.pid);
                 (self.recorder.directory).name_thread(
                     sample.tid.into(),
@@ -357,7 +369,7 @@ impl Session<'_, '_> {
                 frames.push(self.recorder.directory.frame(b"[unknown]"));
             }
             let head = self.head(sample.tid, sample.ts);
-            self.recorder.stack(head, b"cpu", 1, &frames);
+            self.recorder.stack(head, b"cpu", self.pace.weight, &frames);
         });
         if lost > 0 {
             (self.recorder.anomalies()).note_many(Oddity::LOST_EVENTS, lost, self.position);

@@ -47,6 +47,15 @@ fn thread(name: &'static str, work: fn() -> (u128, u128)) -> std::thread::JoinHa
         .unwrap()
 }
 
+#[inline(never)]
+fn wait_for_holder() -> (u128, u128) {
+    HELD.wait();
+    let asleep = blocked_in(|| std::thread::sleep(PHASE));
+    let locked = blocked_in(update_ledger);
+    spin(PHASE);
+    (asleep, locked)
+}
+
 fn main() {
     std::thread::sleep(PHASE);
     let holder = thread("holder", || {
@@ -55,13 +64,7 @@ fn main() {
         spin(PHASE);
         (blocked_in(|| std::thread::sleep(2 * PHASE)), 0)
     });
-    let waiter = thread("waiter", || {
-        HELD.wait();
-        let asleep = blocked_in(|| std::thread::sleep(PHASE));
-        let locked = blocked_in(update_ledger);
-        spin(PHASE);
-        (asleep, locked)
-    });
+    let waiter = thread("waiter", wait_for_holder);
     for thread in [holder, waiter] {
         thread.join().unwrap();
     }

@@ -60,7 +60,8 @@ fn each_threads_shares_are_its_own_and_a_blocked_one_shows_where() {
     let samples = tine.rows("SELECT properties ->> 'sample_period' IS NOT NULL FROM feeds");
     if cfg!(target_arch = "x86_64") {
         assert!(
-            frames[0].contains("program::update_ledger") && frames[0].contains("program::main"),
+            frames[0].contains("program::update_ledger")
+                && frames[0].contains("program::wait_for_holder"),
             "{frames:?}"
         );
     }

@@ -87,6 +87,22 @@ const QUERIES: &[(&str, &str)] = &[
     ("split by", "SELECT feed, id FROM runs LIMIT 250"),
     (
         "split by",
+        "SELECT sum(a * id), sum(b * id) FROM (SELECT id, lead(dur, 2) OVER (PARTITION BY feed, feedlet ORDER BY id) a, lag(dur, 3) OVER (PARTITION BY feed, feedlet ORDER BY id DESC) b FROM runs)",
+    ),
+    (
+        "split by",
+        "SELECT id, lag(nullif(dur, 8000)) IGNORE NULLS OVER (PARTITION BY feed ORDER BY id) FROM runs ORDER BY feed, id",
+    ),
+    (
+        "split by",
+        "SELECT id, sum(dur) FILTER (WHERE name = 'pause') OVER (PARTITION BY feed ORDER BY id) FROM runs ORDER BY feed, id",
+    ),
+    (
+        "split by",
+        "SELECT lag(ts) OVER (PARTITION BY feed ORDER BY id), lag(dur) OVER (PARTITION BY feed ORDER BY id DESC) FROM pauses ORDER BY feed, id",
+    ),
+    (
+        "split by",
         "SELECT count(*), sum(n) FROM (SELECT ts AS n FROM runs UNION ALL SELECT seq FROM samples)",
     ),
     (

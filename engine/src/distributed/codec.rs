@@ -11,6 +11,7 @@ use datafusion::physical_expr::scalar_subquery::ScalarSubqueryExpr;
 use datafusion::physical_expr::{PhysicalExprRef, ScalarFunctionExpr};
 use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::empty::EmptyExec;
+use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 use datafusion::physical_plan::{StatisticsArgs, StatisticsContext};
 use datafusion_proto::bytes::{
     physical_plan_from_bytes, physical_plan_from_bytes_with_extension_codec,
@@ -29,7 +30,7 @@ use crate::scan::{
     LeadersExec, OptionalSideExec, PackedLeaders, PackedScan, TraceAggregateExec, TraceScanExec,
 };
 use crate::vectorised::shortcut;
-use crate::window_memory::HeldRowsExec;
+use crate::windows::{HeldRowsExec, is_plain, vectorise_windows};
 use crate::{Engine, Error, numbers};
 
 /// Rows held in memory, such as those of `feeds`, go to every task that joins them, up to this.
@@ -111,7 +112,11 @@ impl Codec {
                 || call.is_some_and(|it| !self.is_portable_function(&Arc::new(it.fun().clone()))))
         };
         let aggregates = node.downcast_ref().map(AggregateExec::aggr_expr);
+        let windows = (node.downcast_ref().map(BoundedWindowAggExec::window_expr))
+            .or(node.downcast_ref().map(WindowAggExec::window_expr));
         let mut is_portable = !STAY_HERE.contains(&node.name())
+    // DataFusion encodes the others without their options.
+    && windows.into_iter().flatten().all(|call| is_plain(&**call))
             && aggregates.into_iter().flatten().all(|aggregate| {
                 let known = self.state.aggregate_functions().get(aggregate.fun().name());
                 known.is_some_and(|known| **known == *aggregate.fun())
@@ -224,7 +229,7 @@ impl PhysicalExtensionCodec for Codec {
         let carriers: Vec<_> = carriers.try_collect()?;
         Ok(match packed {
             Packed::Task => Arc::new(TaskExec {
-                input: first(inputs)?,
+                input: vectorise_windows(first(inputs)?)?,
                 running: self.running.clone(),
             }),
             Packed::Scan(location, scan) => self.unpack_scan(&location, scan, &carriers)?,

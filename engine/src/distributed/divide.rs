@@ -29,7 +29,7 @@ use tine_udfs::TimeFilterExec;
 
 use super::Plan;
 use crate::scan::{LeadersExec, OptionalSideExec, TraceAggregateExec, TraceScanExec};
-use crate::window_memory::HeldRowsExec;
+use crate::windows::HeldRowsExec;
 
 /// A side of a join is read by every task only if the other side is this many times as large.
 const LEAST_RATIO: usize = 4;

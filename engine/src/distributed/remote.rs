@@ -214,7 +214,7 @@ impl ExecutionPlan for OnWorkersExec {
         Ok(TreeNodeRecursion::Continue)
     }
 
-    /// No rule runs after the one that adds this, so a new child is the old one, reset.
+    /// The tasks are settled. A later rule's changes are for the workers to make.
     fn with_new_children(self: Arc<Self>, _: Vec<Plan>) -> Result<Plan> {
         Ok(self)
     }

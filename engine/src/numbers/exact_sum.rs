@@ -17,6 +17,7 @@ use datafusion::logical_expr::{
 };
 
 use super::percentiles::MEDIAN_OF_INTEGERS;
+use super::sliding::{Fold, SlidingSum};
 
 const MEAN_SCALE: i8 = 9;
 
@@ -55,12 +56,16 @@ pub(super) fn make_exact(
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-enum Wanted {
+pub(crate) enum Wanted {
     Sum,
     Mean,
 }
 
 impl Wanted {
+    pub fn of(self, totals: &[Total]) -> ArrayRef {
+        let results = Decimal128Array::from_iter(totals.iter().map(|total| total.result(self)));
+        Arc::new(results.with_data_type(self.data_type()))
+    }
     fn data_type(self) -> DataType {
         DataType::Decimal128(38, if self == Self::Sum { 0 } else { MEAN_SCALE })
     }
@@ -152,9 +157,9 @@ impl AggregateUDFImpl for Exact {
     fn create_sliding_accumulator(&self, args: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
         match args.expr_fields[0].data_type() {
             DataType::Int64 => self.accumulator(args),
-            DataType::Float64 if !args.is_distinct => Ok(Box::new(
-                super::sliding_sum::SlidingSum::new(self.wanted == Wanted::Mean),
-            )),
+            DataType::Float64 if !args.is_distinct => {
+                Ok(Box::new(SlidingSum::new(self.wanted == Wanted::Mean)))
+            }
             _ => self.builtin.create_sliding_accumulator(args),
         }
     }
@@ -182,6 +187,10 @@ impl AggregateUDFImpl for Exact {
     }
 }
 
+pub(crate) fn sum_of(values: &[i64]) -> i128 {
+    values.chunks(1 << 31).map(sum_in_halves).sum()
+}
+
 /// Neither half's sum overflows 64 bits, in which a processor adds several at once.
 #[multiversion::multiversion(targets = "simd")]
 fn sum_in_halves(values: &[i64]) -> i128 {
@@ -193,9 +202,23 @@ fn sum_in_halves(values: &[i64]) -> i128 {
 
 /// It would take 2^64 rows to overflow.
 #[derive(Clone, Copy, Debug, Default)]
-struct Total {
+pub(crate) struct Total {
     sum: i128,
     count: u64,
+}
+
+impl From<i64> for Total {
+    fn from(value: i64) -> Self {
+        let (sum, count) = (value.into(), 1);
+        Self { sum, count }
+    }
+}
+
+impl Fold for Total {
+    fn with(mut self, other: Self) -> Self {
+        self.add(other.sum, other.count);
+        self
+    }
 }
 
 impl Total {
@@ -207,7 +230,7 @@ impl Total {
     fn of(values: &ArrayRef) -> Self {
         let values = values.as_primitive::<Int64Type>();
         let sum = match values.null_count() {
-            0 => values.values().chunks(1 << 31).map(sum_in_halves).sum(),
+            0 => sum_of(values.values()),
             _ => values.iter().flatten().map(i128::from).sum(),
         };
         Self {
@@ -310,10 +333,7 @@ fn row_totals<'a>(
         let counts = values.is_valid(row)
             && filter.is_none_or(|filter| filter.is_valid(row) && filter.value(row));
         if counts {
-            Total {
-                sum: numbers[row].into(),
-                count: 1,
-            }
+            numbers[row].into()
         } else {
             Total::default()
         }
@@ -359,12 +379,7 @@ impl GroupsAccumulator for Totals {
     }
 
     fn evaluate(&mut self, emit_to: EmitTo) -> Result<ArrayRef> {
-        let totals = emit_to.take_needed(&mut self.groups);
-        let results: Decimal128Array = totals
-            .into_iter()
-            .map(|total| total.result(self.wanted))
-            .collect();
-        Ok(Arc::new(results.with_data_type(self.wanted.data_type())))
+        Ok(self.wanted.of(&emit_to.take_needed(&mut self.groups)))
     }
 
     fn state(&mut self, emit_to: EmitTo) -> Result<Vec<ArrayRef>> {

@@ -6,7 +6,7 @@ mod durations;
 mod exact_sum;
 mod operands;
 mod percentiles;
-mod sliding_sum;
+mod sliding;
 
 use std::sync::Arc;
 
@@ -18,15 +18,19 @@ use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{Expr, LogicalPlan, ScalarUDF};
 
 pub(crate) use checked::{CheckConstantArithmetic, check_arithmetic, check_plan_arithmetic};
-pub(crate) use exact_sum::sum_states;
+pub(crate) use exact_sum::{Total, Wanted, sum_of, sum_states};
 pub(crate) use operands::{MatchOperands, PostgresTypes};
 pub(crate) use percentiles::sort_keys;
+pub(crate) use sliding::{FloatTotal, Fold, Sliding};
 
 pub(crate) fn register_functions(registry: &mut dyn FunctionRegistry) -> Result<()> {
     registry.register_udf(durations::format_duration())?;
     registry.register_udf(durations::nanoseconds())?;
     registry.register_udaf(percentiles::function(false))?;
     registry.register_udaf(Arc::clone(&percentiles::MEDIAN_OF_INTEGERS))?;
+    for function in crate::vectorised::extremes::functions() {
+        registry.register_udaf(function)?;
+    }
     for function in exact_sum::functions() {
         registry.register_udaf(Arc::new(function))?;
     }

@@ -49,6 +49,7 @@ impl ExprPlanner for MatchOperands {
         }
         Ok(PlannerResult::Original(call))
     }
+
     fn plan_binary_op(
         &self,
         expr: RawBinaryExpr,
@@ -210,6 +211,7 @@ fn fit_calendar(left: &Expr, op: Operator, right: &Expr, schema: &DFSchema) -> O
             let length = nanoseconds().call(vec![interval.clone()]);
             Some(as_interval(binary_expr(length, op, other.clone())))
         }
+        (DataType::Date32, Operator::Minus) if !is_interval(right) => None,
         (DataType::Date32, Operator::Plus | Operator::Minus) => {
             let midnight = cast(
                 other.clone(),

@@ -307,8 +307,13 @@ struct OneGroup(Groups);
 
 impl Accumulator for OneGroup {
     fn update_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
-        self.0
-            .update_batch(values, &vec![0; values[0].len()], None, 1)
+        let keys = sort_keys(&values[0]);
+        match keys.null_count() {
+            0 => self.0.keys[0].extend_from_slice(keys.values()),
+            _ => self.0.keys[0].extend(keys.iter().flatten()),
+        }
+        self.0.held = self.0.keys[0].len();
+        Ok(())
     }
 
     fn retract_batch(&mut self, values: &[ArrayRef]) -> Result<()> {

@@ -1,20 +1,24 @@
 //! The first phase of a `GROUP BY` straight over a trace table.
 //!
 //! It stands for DataFusion's partial aggregate and uses the same accumulators, but has the scan
-//! leave text keys interned and finds groups by their [`Codes`]. It holds a bounded number of
-//! groups; the final phase, which can spill, merges what it lets go.
+//! leave text keys interned and finds groups by their [`stretches`] or their [`Codes`]. It holds a
+//! bounded number of groups; the final phase, which can spill, merges what it lets go.
 
 use std::fmt;
+use std::iter::repeat_n;
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, RecordBatch};
-use arrow::datatypes::{Int64Type, SchemaRef};
+use arrow::buffer::ScalarBuffer;
+use arrow::compute::take;
+use arrow::datatypes::SchemaRef;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion::common::{Result, internal_datafusion_err};
+use datafusion::common::{Result, Statistics, internal_datafusion_err};
 use datafusion::execution::memory_pool::MemoryConsumer;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::logical_expr::{ColumnarValue, EmitTo, GroupsAccumulator};
+use datafusion::logical_expr::{EmitTo, GroupsAccumulator};
 use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::utils::collect_columns;
@@ -28,18 +32,26 @@ use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
-    DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, PlanProperties,
+    ChildStats, DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties,
+    PlanProperties, StatisticsArgs,
 };
 use futures::StreamExt;
 use itertools::{Itertools, izip};
 
-use super::code_totals::{Additive, CodeTotals};
+use super::code_totals::{CodeTotals, Simple};
 use super::exec::TraceScanExec;
 use super::group_codes::{Codes, KnownNames};
+use super::stretches::{states, stretches};
 use super::text::expand;
 
 /// More would leave the final phase less to merge, and fall out of the CPU's cache.
 const MOST_GROUPS: usize = 1 << 16;
+
+/// For guessing the number of groups: the rows in each, and the columns that have few values.
+const USUAL_GROUP: usize = 8;
+const FEW_VALUES: [&str; 7] = [
+    "feed", "feedlet", "thread", "name", "category", "depth", "state",
+];
 
 type Expression = Arc<dyn PhysicalExpr>;
 
@@ -165,8 +177,52 @@ impl TraceAggregateExec {
         })
     }
 
-    /// Does the counts and sums, and returns which aggregates those are. For the sake of any
-    /// others it finds each row's group.
+    /// Those that need no accumulator to see each row, by their place among the aggregates.
+    fn simple(&self, batch: &RecordBatch) -> Result<Vec<(usize, Simple, ScalarBuffer<i64>)>> {
+        let mut found = Vec::new();
+        for (index, (aggregate, filter)) in self.aggregates.iter().enumerate() {
+            if filter.is_none()
+                && let Some((kind, values)) = Simple::of(aggregate, batch)?
+            {
+                found.push((index, kind, values));
+            }
+        }
+        Ok(found)
+    }
+
+    /// Does the simple aggregates, and returns which those are. For the sake of any others it
+    /// finds each row's group.
+    fn update_by_stretches(
+        &self,
+        groups: &mut Groups,
+        batch: &RecordBatch,
+        keys: &[ArrayRef],
+        stretches: &[Range<usize>],
+    ) -> Result<Vec<bool>> {
+        let first_rows = tine_udfs::first_rows(stretches);
+        let heads = keys
+            .iter()
+            .map(|key| expand(&take(key, &first_rows, None)?));
+        let mut found = Vec::new();
+        groups
+            .keys
+            .intern(&heads.collect::<Result<Vec<_>>>()?, &mut found)?;
+        let mut is_done = vec![false; self.aggregates.len()];
+        for (index, kind, values) in self.simple(batch)? {
+            let states = states(kind, &values, stretches);
+            groups.accumulators[index].merge_batch(&states, &found, groups.keys.len())?;
+            is_done[index] = true;
+        }
+        if is_done.contains(&false) {
+            groups.row_groups.clear();
+            for (group, rows) in found.into_iter().zip(stretches) {
+                groups.row_groups.extend(repeat_n(group, rows.len()));
+            }
+        }
+        Ok(is_done)
+    }
+
+    /// Likewise, but only for the counts and sums.
     fn update_by_codes(
         &self,
         groups: &mut Groups,
@@ -175,25 +231,12 @@ impl TraceAggregateExec {
         codes: &Codes,
     ) -> Result<Vec<bool>> {
         let (mut additive, mut totals) = (Vec::new(), Vec::new());
-        for (index, (aggregate, filter)) in self.aggregates.iter().enumerate() {
-            let Some(kind) = Additive::of(aggregate).filter(|_| filter.is_none()) else {
-                continue;
-            };
-            match (kind, &aggregate.expressions()[0].evaluate(batch)?) {
-                (_, ColumnarValue::Array(values)) if values.logical_null_count() > 0 => {}
-                (_, ColumnarValue::Scalar(value)) if value.is_null() => {}
-                (Additive::Count, _) => additive.push((index, kind, 0)),
-                (_, ColumnarValue::Array(values))
-                    if let Some(values) = values.as_primitive_opt::<Int64Type>() =>
-                {
-                    additive.push((index, kind, totals.len()));
-                    totals.push(CodeTotals::new(
-                        &codes.of_rows,
-                        codes.count,
-                        Some(values.values()),
-                    ));
-                }
-                _ => {}
+        for (index, kind, values) in self.simple(batch)? {
+            if kind == Simple::Count {
+                additive.push((index, kind, 0));
+            } else if kind == Simple::SumOrMean {
+                additive.push((index, kind, totals.len()));
+                totals.push(CodeTotals::new(&codes.of_rows, codes.count, Some(&values)));
             }
         }
         if totals.is_empty() {
@@ -221,13 +264,14 @@ impl TraceAggregateExec {
     fn update(&self, groups: &mut Groups, batch: &RecordBatch) -> Result<()> {
         let evaluate = |expr: &Expression| expr.evaluate(batch)?.into_array(batch.num_rows());
         let keys: Vec<_> = self.keys.iter().map(evaluate).try_collect()?;
-        let is_done = match Codes::of(&keys) {
-            Some(codes) => self.update_by_codes(groups, batch, &keys, &codes)?,
-            None => {
-                let keys: Vec<_> = keys.iter().map(expand).try_collect()?;
-                groups.keys.intern(&keys, &mut groups.row_groups)?;
-                vec![false; self.aggregates.len()]
-            }
+        let is_done = if let Some(stretches) = stretches(&keys)? {
+            self.update_by_stretches(groups, batch, &keys, &stretches)?
+        } else if let Some(codes) = Codes::of(&keys) {
+            self.update_by_codes(groups, batch, &keys, &codes)?
+        } else {
+            let keys: Vec<_> = keys.iter().map(expand).try_collect()?;
+            groups.keys.intern(&keys, &mut groups.row_groups)?;
+            vec![false; self.aggregates.len()]
         };
         let all = izip!(&self.aggregates, &mut groups.accumulators, is_done);
         for ((aggregate, filter), accumulator, _) in all.filter(|(.., is_done)| !is_done) {
@@ -343,6 +387,32 @@ impl ExecutionPlan for TraceAggregateExec {
             properties,
             ..Self::clone(&self)
         }))
+    }
+
+    fn child_stats_requests(&self, partition: Option<usize>) -> Vec<ChildStats> {
+        vec![ChildStats::At(partition)]
+    }
+
+    /// A guess, but enough for a join to index the groups and not the rows.
+    fn statistics_from_inputs(
+        &self,
+        inputs: &[Arc<Statistics>],
+        _: &StatisticsArgs,
+    ) -> Result<Arc<Statistics>> {
+        let takes_few_values = |key: &Expression| {
+            let name = key.downcast_ref().map(Column::name);
+            name.is_some_and(|name| FEW_VALUES.contains(&name))
+        };
+        let most = match self.keys.iter().all(takes_few_values) {
+            true => MOST_GROUPS,
+            false => usize::MAX,
+        };
+        let rows = inputs[0]
+            .num_rows
+            .map(|rows| rows.div_ceil(USUAL_GROUP).min(most));
+        Ok(Arc::new(
+            Statistics::new_unknown(&self.schema()).with_num_rows(rows.to_inexact()),
+        ))
     }
 
     fn execute(

@@ -3,8 +3,8 @@
 //! `args ->> 'file' = 'a.txt'` can hold only where the text contains `"file"` and `a.txt`, or
 //! a backslash, since an escape can spell anything.
 
-use arrow::array::StringViewArray;
-use arrow::buffer::BooleanBuffer;
+use arrow::array::{Array, BooleanBufferBuilder, MAX_INLINE_VIEW_LEN, StringViewArray};
+use arrow::buffer::{BooleanBuffer, NullBuffer};
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{BinaryExpr, Expr, Operator};
 use memchr::memmem::Finder;
@@ -47,15 +47,20 @@ impl Needles {
             .data_buffers()
             .iter()
             .any(|bytes| memchr::memchr(b'\\', bytes).is_some());
-        BooleanBuffer::collect_bool(args.views().len(), |row| {
-            selection.is_none_or(|selection| selection.value(row)) && {
-                let text = args.value(row).as_bytes();
-                let may_have_escape =
-                    has_escapes || text.len() <= arrow::array::MAX_INLINE_VIEW_LEN as usize;
-                self.0.iter().all(|needle| needle.find(text).is_some())
-                    || (may_have_escape && text.contains(&b'\\'))
-            }
-        })
+        let may_pass = |&row: &usize| {
+            let text = args.value(row).as_bytes();
+            let may_have_escape = has_escapes || text.len() <= MAX_INLINE_VIEW_LEN as usize;
+            self.0.iter().all(|needle| needle.find(text).is_some())
+                || (may_have_escape && text.contains(&b'\\'))
+        };
+        let all = BooleanBuffer::new_set(args.len());
+        let present = selection.unwrap_or(&all) & args.nulls().map_or(&all, NullBuffer::inner);
+        let mut candidates = BooleanBufferBuilder::new(args.len());
+        candidates.append_n(args.len(), false);
+        for row in present.set_indices().filter(may_pass) {
+            candidates.set_bit(row, true);
+        }
+        candidates.finish()
     }
 }
 

@@ -2,8 +2,11 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, Int64Array};
-use arrow::datatypes::DataType;
+use arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch};
+use arrow::buffer::ScalarBuffer;
+use arrow::datatypes::{DataType, Int64Type};
+use datafusion::common::Result;
+use datafusion::logical_expr::ColumnarValue;
 use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
 
 use crate::numbers::sum_states;
@@ -11,22 +14,43 @@ use crate::numbers::sum_states;
 /// A row adds 1 above this bit and its value below, so that one addition does both.
 const COUNT_SHIFT: u32 = 96;
 
-/// An aggregate whose state follows from a count and a sum.
+/// An aggregate whose state follows from the plain totals of bigints.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Additive {
+pub(super) enum Simple {
     Count,
     SumOrMean,
+    Least,
+    Greatest,
 }
 
-impl Additive {
-    pub fn of(aggregate: &AggregateFunctionExpr) -> Option<Self> {
-        let is_exact = matches!(aggregate.field().data_type(), DataType::Decimal128(..));
-        match aggregate.fun().name() {
-            _ if aggregate.is_distinct() || aggregate.expressions().len() != 1 => None,
-            "count" => Some(Self::Count),
-            "sum" | "avg" if is_exact => Some(Self::SumOrMean),
-            _ => None,
+impl Simple {
+    /// With its argument in this batch, which has no NULL. A count is given no values.
+    pub fn of(
+        aggregate: &AggregateFunctionExpr,
+        batch: &RecordBatch,
+    ) -> Result<Option<(Self, ScalarBuffer<i64>)>> {
+        let arguments = aggregate.expressions();
+        let kind = match aggregate.fun().name() {
+            _ if aggregate.is_distinct() || arguments.len() != 1 => return Ok(None),
+            "count" => Self::Count,
+            "sum" | "avg" => Self::SumOrMean,
+            "min" => Self::Least,
+            "max" => Self::Greatest,
+            _ => return Ok(None),
+        };
+        if kind != Self::Count && arguments[0].data_type(batch.schema_ref())? != DataType::Int64 {
+            return Ok(None);
         }
+        let values = match arguments[0].evaluate(batch)? {
+            ColumnarValue::Array(values) if values.logical_null_count() > 0 => return Ok(None),
+            ColumnarValue::Scalar(value) if value.is_null() => return Ok(None),
+            _ if kind == Self::Count => return Ok(Some((kind, Vec::new().into()))),
+            values => values.into_array(batch.num_rows())?,
+        };
+        Ok(Some((
+            kind,
+            values.as_primitive::<Int64Type>().values().clone(),
+        )))
     }
 }
 
@@ -53,25 +77,24 @@ impl CodeTotals {
         codes.filter(|&code| self.0[code as usize] != 0).collect()
     }
 
-    /// The accumulator's state for each of these codes.
-    pub fn states(&self, aggregate: Additive, codes: &[u32]) -> Vec<ArrayRef> {
+    /// The state of a count, or else of a sum, for each of these codes.
+    pub fn states(&self, aggregate: Simple, codes: &[u32]) -> Vec<ArrayRef> {
         let parts = codes.iter().map(|&code| {
             let both = self.0[code as usize];
             let count = (both + (1 << (COUNT_SHIFT - 1))) >> COUNT_SHIFT;
             (both - (count << COUNT_SHIFT), count as u64)
         });
         match aggregate {
-            Additive::SumOrMean => sum_states(parts),
-            Additive::Count => vec![Arc::new(Int64Array::from_iter_values(
+            Simple::Count => vec![Arc::new(Int64Array::from_iter_values(
                 parts.map(|(_, count)| count as i64),
             ))],
+            _ => sum_states(parts),
         }
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use arrow::array::AsArray;
     use arrow::datatypes::{Decimal128Type, UInt64Type};
     use proptest::collection::vec;
     use proptest::prelude::*;
@@ -90,7 +113,7 @@ mod tests {
             let totals = CodeTotals::new(&codes, 5, Some(&values));
             let used = totals.used_codes();
             prop_assert_eq!(&used, &(0..5).filter(|code| codes.contains(code)).collect::<Vec<_>>());
-            let states = totals.states(Additive::SumOrMean, &used);
+            let states = totals.states(Simple::SumOrMean, &used);
             for (index, code) in used.into_iter().enumerate() {
                 let own = rows.iter().filter(|row| row.0 == code).map(|row| i128::from(row.1));
                 prop_assert_eq!(states[1].as_primitive::<UInt64Type>().value(index), own.clone().count() as u64);

@@ -11,6 +11,7 @@ mod merge;
 mod outer_join;
 mod prune;
 mod read;
+mod stretches;
 mod table;
 mod text;
 mod top;

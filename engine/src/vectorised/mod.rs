@@ -2,6 +2,7 @@
 //!
 //! Each handles only its usual arguments, and leaves the rest to the function that it stands for.
 
+pub(crate) mod extremes;
 pub(crate) mod integers;
 mod lookup;
 
@@ -14,6 +15,8 @@ use datafusion::logical_expr::{
     ColumnarValue, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
     Volatility,
 };
+
+pub(crate) use self::extremes::range_of;
 
 /// Call it after the optimizer, whose rules know the original functions.
 pub(crate) fn vectorise(expr: Expr) -> Transformed<Expr> {

@@ -11,13 +11,6 @@ use datafusion::common::utils::normalize_float_zero;
 use datafusion::common::{Result, exec_datafusion_err, exec_err, plan_err};
 use datafusion::logical_expr::type_coercion::binary::comparison_coercion;
 
-pub fn is_text(data_type: &DataType) -> bool {
-    matches!(
-        data_type,
-        DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View
-    )
-}
-
 /// The type in which the same key of each input is compared.
 pub fn common_key_type(filter: &str, fields: &[&Field]) -> Result<DataType> {
     let mut common = DataType::Null;
@@ -26,7 +19,7 @@ pub fn common_key_type(filter: &str, fields: &[&Field]) -> Result<DataType> {
             DataType::Dictionary(_, values) => values,
             other => other,
         };
-        let comparable = common.is_null() || own.is_null() || is_text(&common) == is_text(own);
+        let comparable = common.is_null() || own.is_null() || common.is_string() == own.is_string();
         common = match comparison_coercion(&common, own).filter(|_| comparable) {
             _ if common.is_null() => own.clone(),
             Some(wider) => wider,

@@ -63,10 +63,54 @@ pub fn runs(keys: &[ArrayRef], rows: usize) -> Result<Vec<Range<usize>>> {
         .filter(|key| !is_plainly_constant(key))
         .cloned()
         .collect_vec();
-    if varying.is_empty() {
-        return Ok((rows > 0).then_some(0..rows).into_iter().collect());
+    Ok(match &varying[..] {
+        [] => (rows > 0).then_some(0..rows).into_iter().collect(),
+        [only]
+            if only.null_count() == 0
+                && let Some(numbers) = only.as_primitive_opt::<Int64Type>() =>
+        {
+            runs_of_numbers(numbers.values())
+        }
+        _ => partition(&varying)?.ranges(),
+    })
+}
+
+/// Passes over the rows of a long run many at a time.
+fn runs_of_numbers(numbers: &[i64]) -> Vec<Range<usize>> {
+    const AT_ONCE: usize = 32;
+    let (mut runs, mut start) = (Vec::new(), 0);
+    for from in (1..numbers.len()).step_by(AT_ONCE) {
+        let to = numbers.len().min(from + AT_ONCE);
+        if numbers[from..to] != numbers[from - 1..to - 1] {
+            for row in (from..to).filter(|&row| numbers[row] != numbers[row - 1]) {
+                runs.push(std::mem::replace(&mut start, row)..row);
+            }
+        }
     }
-    Ok(partition(&varying)?.ranges())
+    runs.push(start..numbers.len());
+    runs
+}
+
+/// Cuts one batch after another where some keys change.
+#[derive(Default)]
+pub struct Cutter {
+    last_row: Option<Vec<ArrayRef>>,
+}
+
+impl Cutter {
+    /// Each stretch of rows, and whether it differs from the row before it. There are some rows.
+    pub fn stretches(
+        &mut self,
+        keys: &[ArrayRef],
+        rows: usize,
+    ) -> Result<Vec<(Range<usize>, bool)>> {
+        let row = |row| keys.iter().map(|key| key.slice(row, 1)).collect_vec();
+        let goes_on = self.last_row.replace(row(rows - 1)) == Some(row(0));
+        let runs = runs(keys, rows)?.into_iter();
+        Ok(runs
+            .map(|run| (run.clone(), run.start > 0 || !goes_on))
+            .collect())
+    }
 }
 
 pub fn first_rows(runs: &[Range<usize>]) -> UInt32Array {

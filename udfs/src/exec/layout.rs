@@ -224,7 +224,7 @@ impl Layout {
         let keeps_order = |&key: &usize| match &self.columns[key] {
             (column, Conversion::Key(to)) => {
                 let from = self.source.field(*column).data_type();
-                (from.is_integer() && to.is_integer()) || convert::is_text(from)
+                (from.is_integer() && to.is_integer()) || from.is_string()
             }
             _ => true,
         };

@@ -146,7 +146,8 @@ impl<'a> Lookup<'a> {
         found: Found,
     ) -> Result<RecordBatch> {
         let is_every_row = found.probing.len() == self.probing.ts.len()
-            && found.probing.is_sorted_by(|a, b| a < b);
+            && (found.probing.iter().zip(0..))
+                .fold(true, |all, (&row, place)| all & (row == place));
         let (probing, indexed) = (
             UInt32Array::from(found.probing),
             to_array::<UInt32Type>(found.indexed),

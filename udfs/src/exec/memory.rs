@@ -18,27 +18,62 @@ pub fn reservation(name: &str, context: &TaskContext) -> MemoryReservation {
     MemoryConsumer::new(name).register(context.memory_pool())
 }
 
-/// Memory that cannot spill: the rows within one window, or the intervals open at one moment.
-pub struct Working(MemoryReservation);
+/// Memory that cannot spill.
+pub struct Held {
+    reservation: MemoryReservation,
+    what: &'static str,
+    remedy: &'static str,
+}
 
-impl Working {
-    pub fn new(filter: &str, context: &TaskContext) -> Self {
-        Self(reservation(filter, context))
+impl Held {
+    /// `what` is held by the `function`, and the `remedy` makes it less.
+    pub fn new(
+        function: &str,
+        what: &'static str,
+        remedy: &'static str,
+        context: &TaskContext,
+    ) -> Self {
+        Self {
+            reservation: reservation(function, context),
+            what,
+            remedy,
+        }
+    }
+
+    /// For the rows within one window, or the intervals open at one moment.
+    pub(crate) fn open_rows(filter: &str, context: &TaskContext) -> Self {
+        let remedy = "select fewer columns or a shorter width";
+        Self::new(
+            filter,
+            "the rows that are open at one time",
+            remedy,
+            context,
+        )
     }
 
     pub fn hold(&self, bytes: usize) -> Result<()> {
         if bytes <= ALWAYS_GRANTED {
-            self.0.resize(bytes);
+            self.reservation.resize(bytes);
             return Ok(());
         }
-        self.0.try_resize(bytes).map_err(|_| {
+        self.reservation.try_resize(bytes).map_err(|_| {
             resources_datafusion_err!(
-                "{} needs more than {} MB of memory for the rows that are open at one time\n  \
-                 help: raise --memory, select fewer columns, or use a shorter width",
-                self.0.consumer().name(),
-                bytes >> 20
+                "{} needs more than {} MB of memory for {}\n  help: raise --memory, or {}",
+                self.reservation.consumer().name(),
+                bytes >> 20,
+                self.what,
+                self.remedy
             )
         })
+    }
+
+    pub(crate) fn release(&self, bytes: usize) {
+        self.reservation.shrink(bytes.min(self.reservation.size()));
+    }
+
+    /// Whether that much is granted, and leaves a third of the pool to the rest of the query.
+    pub(crate) fn holds_with_ease(&self, bytes: usize) -> bool {
+        self.hold(bytes + bytes / 2).is_ok() && self.hold(bytes).is_ok()
     }
 }
 

@@ -57,8 +57,10 @@ use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
 
 pub use convert::common_key_type;
+pub use groups::{Cutter, first_rows, runs};
 use input::Input;
 use layout::Layout;
+pub use memory::Held;
 pub use travel::{KeyShare, PackedFilter};
 
 use crate::plan::spec::{JoinKind, JoinOperation, Operation, SeriesOperation, Source, Spec};

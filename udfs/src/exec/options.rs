@@ -11,7 +11,7 @@ use itertools::Itertools;
 use tine_schema::{FINE_PER_NANOSECOND as FINE, parse_duration, parse_fine_duration};
 
 use super::Parameters;
-use super::convert::is_text;
+
 use crate::kernels::Kernel;
 use crate::kernels::calculus::{Derivative, Integral, Spans};
 use crate::kernels::convolve::Shape;
@@ -146,7 +146,7 @@ impl Constant<'_> {
                 )
             }
             float if float.is_floating() => Ok(self.number()?.to_string()),
-            other if other.is_numeric() || is_text(other) => {
+            other if other.is_numeric() || other.is_string() => {
                 Ok(array_value_to_string(&self.value, 0)?)
             }
             other => Err(not_a_duration(&format!("of type {other}"))),
@@ -245,7 +245,7 @@ impl Constant<'_> {
     }
 
     fn text(&self) -> Result<Option<String>> {
-        Ok(is_text(self.value.data_type())
+        Ok((self.value.data_type().is_string())
             .then(|| array_value_to_string(&self.value, 0))
             .transpose()?)
     }

@@ -19,9 +19,10 @@ use datafusion::physical_plan::collect;
 use futures::{StreamExt, TryStreamExt};
 use itertools::izip;
 
+use super::ahead::run_ahead;
 use super::groups::{first_rows, runs};
 use super::layout::Layout;
-use super::memory::{Working, compact};
+use super::memory::{Held, compact};
 use super::options::{Kernels, kernels};
 use super::output::{Picked, assemble};
 use super::{Batches, Setup};
@@ -37,6 +38,10 @@ pub(super) fn run(
     try_stream! {
         let mut driver = Driver::try_new(&setup, operation, &context).await?;
         let mut input = setup.input(0, &context).ordered();
+        // Merging threads by time takes as long as these kernels do.
+        if matches!(operation, SeriesOperation::Concurrency | SeriesOperation::Merge(_)) {
+            input = run_ahead(Arc::clone(&setup.layouts[0].schema), input);
+        }
         let mut is_over = false;
         while !is_over {
             let steps = match input.try_next().await? {
@@ -92,7 +97,7 @@ struct Driver<'a> {
     kernels: Kernels,
     feeds: HashMap<String, Option<Bounds>>,
     batch_size: usize,
-    memory: Working,
+    memory: Held,
 
     latest: RecordBatch,
     /// The row before the latest batch, then the first row of each of that batch's groups.
@@ -147,7 +152,7 @@ impl<'a> Driver<'a> {
             kernels: kernels(operation, &setup.parameters)?,
             feeds,
             batch_size: context.session_config().batch_size(),
-            memory: Working::new(&setup.parameters.spec.name, context),
+            memory: Held::open_rows(&setup.parameters.spec.name, context),
             latest: empty.clone(),
             heads: empty,
             head: 0,

@@ -29,6 +29,7 @@ use super::groups::{Comparator, Groups, Runs};
 use super::layout::{ASCENDING, Layout, sort_exprs};
 use super::memory::{ALWAYS_GRANTED, compact, reservation};
 use super::{Batches, paced};
+use crate::kernels::rises;
 
 /// A sort takes this fraction of the pool, since a query may have several.
 const POOL_SHARE: usize = 4;
@@ -315,7 +316,9 @@ fn sorted_order(layout: &Layout, rows: &RecordBatch) -> Result<Option<Vec<u32>>>
         ts[row - 1] < ts[row] || (ts[row - 1] == ts[row] && ties.compare(row - 1, row).is_le())
     };
     if by_key.iter().copied().eq(0..runs.len())
-        && runs.iter().all(|run| (run.start + 1..run.end).all(follows))
+        && runs
+            .iter()
+            .all(|run| rises(&ts[run.clone()]) || (run.start + 1..run.end).all(follows))
     {
         return Ok(None);
     }

@@ -26,7 +26,7 @@ use futures::{StreamExt, TryStreamExt};
 use super::groups::Comparator;
 use super::layout::Layout;
 use super::lookup::Lookup;
-use super::memory::{Working, compact};
+use super::memory::{Held, compact};
 use super::side::{Indexed, Progress, Side};
 use super::{Batches, Setup};
 use crate::plan::spec::{JoinKind, JoinOperation};
@@ -44,7 +44,7 @@ pub(super) fn run(
     let limit = context.session_config().batch_size();
     let [first, second] = inputs;
     try_stream! {
-        let memory = Working::new(&setup.parameters.spec.name, &context);
+        let memory = Held::open_rows(&setup.parameters.spec.name, &context);
         let (mut a, mut b) = (Cursor::new(0, &setup, first), Cursor::new(1, &setup, second));
         let mut cut_before = 0;
         loop {

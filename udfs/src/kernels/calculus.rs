@@ -1,6 +1,6 @@
 //! `derivative`, `integral` and `to_intervals`: one result for each sample, from its neighbours.
 
-use super::{Kernel, Outcome, Output, Series, elapsed, length};
+use super::{Kernel, Outcome, Output, Series, elapsed, length, rises};
 
 const SECOND: f64 = 1e9;
 
@@ -13,6 +13,24 @@ pub struct Derivative {
     next: usize,
 }
 
+#[multiversion::multiversion(targets = "simd")]
+fn extend_with_rates(rates: &mut Vec<f64>, ts: &[i64], values: &[f64]) {
+    let written = rates.len();
+    rates.resize(written + ts.len() - 1, 0.0);
+    for ((rate, t), v) in rates[written..]
+        .iter_mut()
+        .zip(ts.windows(2))
+        .zip(values.windows(2))
+    {
+        *rate = (v[1] - v[0]) * SECOND / (t[1] - t[0]) as f64;
+    }
+}
+
+#[multiversion::multiversion(targets = "simd")]
+fn in_seconds(areas: &mut [f64]) {
+    areas.iter_mut().for_each(|area| *area /= SECOND);
+}
+
 impl Derivative {
     /// Handles a stretch without ties or NULLs in a loop that vectorises.
     fn plain_stretch(&mut self, series: &Series, out: &mut Output) -> bool {
@@ -20,15 +38,10 @@ impl Derivative {
         let (ts, value) = (&series.ts[rows.clone()], &series.value[rows.clone()]);
         let plain = ts.len() > 2
             && ts[ts.len() - 1].checked_sub(ts[0]).is_some()
-            && ts
-                .windows(2)
-                .fold(0, |signs, step| signs | (step[1] - step[0] - 1))
-                >= 0
+            && rises(ts)
             && series.present[rows].iter().fold(true, |all, &p| all & p);
         if plain {
-            let steps = ts[..ts.len() - 1].windows(2).zip(value.windows(2));
-            let rates = steps.map(|(t, v)| (v[1] - v[0]) * SECOND / (t[1] - t[0]) as f64);
-            out.floats[0].values.extend(rates);
+            extend_with_rates(&mut out.floats[0].values, &ts[..ts.len() - 1], value);
             self.next += ts.len() - 2;
         }
         plain
@@ -74,7 +87,7 @@ impl Kernel for Derivative {
 }
 
 /// Writes value × seconds from the first sample to each row.
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 pub struct Integral {
     previous: Option<(i64, f64)>,
     area: f64,
@@ -82,16 +95,25 @@ pub struct Integral {
 
 impl Kernel for Integral {
     fn advance(&mut self, series: &mut Series, out: &mut Output) -> Outcome {
-        let areas = series.ts.iter().zip(&series.value).map(|(&ts, &value)| {
+        let (
+            Self {
+                mut previous,
+                mut area,
+            },
+            areas,
+        ) = (*self, &mut out.floats[0].values);
+        let written = areas.len();
+        areas.extend(series.ts.iter().zip(&series.value).map(|(&ts, &value)| {
             // A NaN that is overwritten at its own instant must not count, even times zero.
-            if let Some((since, held)) = self.previous.replace((ts, value))
+            if let Some((since, held)) = previous.replace((ts, value))
                 && since < ts
             {
-                self.area += held * elapsed(since, ts);
+                area += held * elapsed(since, ts);
             }
-            self.area / SECOND
-        });
-        out.floats[0].values.extend(areas);
+            area
+        }));
+        in_seconds(&mut areas[written..]);
+        *self = Self { previous, area };
         let _ = series.forget(series.ts.len());
         Ok(())
     }

@@ -180,6 +180,13 @@ pub fn length(ts: i64, end: i64) -> Result<i64, OutOfRange> {
     end.checked_sub(ts).ok_or(OutOfRange { near_ts: ts })
 }
 
+/// Whether each time is after the one before it.
+#[multiversion::multiversion(targets = "simd")]
+pub fn rises(ts: &[i64]) -> bool {
+    ts.windows(2)
+        .fold(true, |all, step| all & (step[0] < step[1]))
+}
+
 /// The first row from `row` on that is not `before`, for when that is a few rows away. They are
 /// counted and not tested in turn, since the processor cannot guess how many there are.
 #[inline]

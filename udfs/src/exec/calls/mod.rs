@@ -14,8 +14,7 @@ use arrow::array::{ArrayRef, RecordBatch};
 use arrow::compute::cast;
 use arrow::datatypes::SchemaRef;
 use datafusion::catalog::Session;
-use datafusion::common::{Result, internal_datafusion_err, resources_datafusion_err};
-use datafusion::execution::memory_pool::MemoryReservation;
+use datafusion::common::{Result, internal_datafusion_err};
 use datafusion::execution::{SendableRecordBatchStream, SessionState, TaskContext};
 use datafusion::physical_expr::LexOrdering;
 use datafusion::physical_plan::ExecutionPlan;
@@ -25,7 +24,7 @@ use tine_calls::Strictness;
 
 use super::ahead::run_ahead;
 use super::layout::{ASCENDING, sort_exprs};
-use super::memory::{ALWAYS_GRANTED, reservation};
+use super::memory::Held;
 use super::paced;
 use crate::plan::{CallsNode, CallsOperation};
 
@@ -123,44 +122,6 @@ impl Run {
 
     /// `what` is held, and the `remedy` makes it less.
     fn memory(&self, what: &'static str, remedy: &'static str) -> Held {
-        Held {
-            reservation: reservation(self.node.name, &self.state.task_ctx()),
-            what,
-            remedy,
-        }
-    }
-}
-
-/// Memory counted against the pool.
-struct Held {
-    reservation: MemoryReservation,
-    what: &'static str,
-    remedy: &'static str,
-}
-
-impl Held {
-    fn hold(&self, bytes: usize) -> Result<()> {
-        if bytes <= ALWAYS_GRANTED {
-            self.reservation.resize(bytes);
-            return Ok(());
-        }
-        self.reservation.try_resize(bytes).map_err(|_| {
-            resources_datafusion_err!(
-                "{} needs more than {} MB of memory for {}\n  help: raise --memory, or {}",
-                self.reservation.consumer().name(),
-                bytes >> 20,
-                self.what,
-                self.remedy
-            )
-        })
-    }
-
-    fn release(&self, bytes: usize) {
-        self.reservation.shrink(bytes.min(self.reservation.size()));
-    }
-
-    /// Whether that much is granted, and leaves a third of the pool to the rest of the query.
-    fn holds_with_ease(&self, bytes: usize) -> bool {
-        self.hold(bytes + bytes / 2).is_ok() && self.hold(bytes).is_ok()
+        Held::new(self.node.name, what, remedy, &self.state.task_ctx())
     }
 }

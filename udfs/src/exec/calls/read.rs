@@ -16,6 +16,7 @@ use tine_calls::{Call, Link, Texts};
 
 use super::Run;
 use crate::exec::ahead::run_ahead;
+pub use crate::exec::groups::Cutter;
 use crate::exec::{Batches, convert, groups, paced};
 
 pub const STORED_ORDER: [&str; 4] = ["feed", "feedlet", "ts", "id"];
@@ -212,30 +213,12 @@ pub fn feeds(batch: &RecordBatch) -> Result<Vec<(String, Range<usize>)>> {
     Ok(runs.into_iter().map(named).collect())
 }
 
-/// Cuts batches where some columns change.
-#[derive(Default)]
-pub struct Cutter {
-    last_row: Option<Vec<ArrayRef>>,
-}
-
 impl Cutter {
-    /// Each stretch of rows, and whether it differs from the row before it.
-    pub fn cut(
+    pub(super) fn cut(
         &mut self,
         batch: &RecordBatch,
         names: &[&str],
     ) -> Result<Vec<(Range<usize>, bool)>> {
-        let columns = columns(batch, names);
-        let row = |row| {
-            columns
-                .iter()
-                .map(|column| column.slice(row, 1))
-                .collect_vec()
-        };
-        let goes_on = self.last_row.replace(row(batch.num_rows() - 1)) == Some(row(0));
-        let runs = groups::runs(&columns, batch.num_rows())?.into_iter();
-        Ok(runs
-            .map(|rows| (rows.clone(), rows.start > 0 || !goes_on))
-            .collect())
+        self.stretches(&columns(batch, names), batch.num_rows())
     }
 }
