@@ -5,6 +5,7 @@ docs/live.md has the method and the figures.
 
 import argparse
 import bisect
+import math
 import multiprocessing
 import random
 import signal
@@ -39,12 +40,12 @@ QUERIES = {
 }
 
 PROGRAMS = {
-    "spinning": "sum(range(60_000_000))",
+    "spinning": "sum(range(40_000_000))",
     "two threads with a lock": """
 import threading
 lock = threading.Lock()
 def work():
-    for _ in range(20_000):
+    for _ in range(8_000):
         with lock: sum(range(1000))
         time.sleep(0)
 threads = [threading.Thread(target=work) for _ in range(2)]
@@ -199,18 +200,26 @@ def age(tine: Tine, commits: int) -> None:
         compare(live, time_queries(query, commits * ticks))
 
 
+def seconds_of(command: list[str | Path]) -> float:
+    return float(subprocess.check_output(command, stderr=subprocess.DEVNULL))
+
+
 def record(tine: Tine, repeats: int) -> None:
     for name, program in PROGRAMS.items():
         timed = f"import time\nt = time.monotonic()\n{program}\nprint(time.monotonic() - t)"
         alone: list[str | Path] = [sys.executable, "-c", timed]
         commands = [alone, tine.command("record", "--", *alone)]
-        runs = [
-            [float(subprocess.check_output(it, stderr=subprocess.DEVNULL)) for it in commands]
-            for _ in range(repeats)
-        ]
-        low, median, high = statistics.quantiles([100 * (b / a - 1) for a, b in runs])
-        print(f"{name}: {statistics.median(run[0] for run in runs):.2f} s alone", end=", ")
-        print(f"slowed by {median:.1f}% (quartiles {low:.1f}% and {high:.1f}%)")
+        pairs = []
+        for repeat in range(repeats):
+            # Each goes first in every other pair, so that a drift in the machine's speed cancels.
+            order = -1 if repeat % 2 else 1
+            pairs.append([seconds_of(command) for command in commands[::order]][::order])
+        slowed = sorted(100 * (b / a - 1) for a, b in pairs)
+        # The median lies this many ranks from the middle at most, 19 times in 20.
+        reach = math.ceil(0.98 * math.sqrt(repeats))
+        low, high = slowed[max(repeats // 2 - reach, 0)], slowed[: repeats // 2 + reach][-1]
+        print(f"{name}: {statistics.median(pair[0] for pair in pairs):.2f} s alone", end=", ")
+        print(f"slowed by {statistics.median(slowed):.1f}% (from {low:.1f}% to {high:.1f}%)")
 
 
 def main() -> None:
@@ -221,7 +230,7 @@ def main() -> None:
     parser.add_argument("--rate", type=int, default=1_000_000, help="events a second")
     parser.add_argument("--close", action="store_true", help="also query it live, then closed")
     parser.add_argument("--commits", type=int, default=24_000, help="to age a feed by")
-    parser.add_argument("--repeats", type=int, default=15, help="pairs of runs, to record")
+    parser.add_argument("--repeats", type=int, default=60, help="pairs of runs, to record")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         tine = Tine(arguments.binary, Path(folder), "2GB")
