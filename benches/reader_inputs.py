@@ -1,4 +1,4 @@
-"""A large input for each reader: recorded where the recorder is at hand, else modelled."""
+"""An input for each reader: recorded where the recorder is at hand, else modelled."""
 
 import json
 import random
@@ -12,21 +12,22 @@ PROGRAMS = Path(__file__).resolve().parent / "formats"
 EPOCH_NS = 1_790_000_000_000_000_000
 NAMES = [f"Stage{number % 12}::step{number}" for number in range(240)]
 
-Maker = Callable[[Path], None]
+Maker = Callable[[Path, float], None]
+"""Writes an input of that many times the usual size."""
 
 
-def text(lines: Callable[[random.Random], Iterable[str]]) -> Maker:
-    def make(path: Path) -> None:
+def text(lines: Callable[[random.Random, float], Iterable[str]]) -> Maker:
+    def make(path: Path, scale: float) -> None:
         with path.open("w") as out:
-            out.writelines(lines(random.Random(1)))
+            out.writelines(lines(random.Random(1), scale))
 
     return make
 
 
-def binary(records: Callable[[random.Random], Iterable[bytes]]) -> Maker:
-    def make(path: Path) -> None:
+def binary(records: Callable[[random.Random, float], Iterable[bytes]]) -> Maker:
+    def make(path: Path, scale: float) -> None:
         with path.open("wb") as out:
-            out.writelines(records(random.Random(1)))
+            out.writelines(records(random.Random(1), scale))
 
     return make
 
@@ -56,25 +57,27 @@ def packed(field: int, values: Iterable[int]) -> bytes:
     return message(field, *map(varint, values))
 
 
-def jfr(path: Path) -> None:
+def jfr(path: Path, scale: float) -> None:
     settings = f"filename={path},settings=profile,maxsize=0,locking-threshold=0ms"
     command = ["java", f"-XX:StartFlightRecording={settings}", str(PROGRAMS / "Tellers.java")]
-    subprocess.run([*command, "2000000"], check=True, capture_output=True)
+    subprocess.run([*command, f"{2_000_000 * scale:.0f}"], check=True, capture_output=True)
 
 
-def perf_data(path: Path) -> None:
+def perf_data(path: Path, scale: float) -> None:
     program = path.with_name("mill")
     build = ["cc", "-O0", "-fno-omit-frame-pointer", "-pthread", str(PROGRAMS / "mill.c")]
     subprocess.run([*build, "-o", program], check=True)
     events = ["-e", "cpu-clock", "-c", "40000", "-g", "--switch-events"]
-    subprocess.run(["perf", "record", "-qN", *events, "-o", path, program, "12"], check=True)
+    subprocess.run(
+        ["perf", "record", "-qN", *events, "-o", path, program, str(12 * scale)], check=True
+    )
 
 
-def ftrace(chance: random.Random) -> Iterator[str]:
+def ftrace(chance: random.Random, scale: float) -> Iterator[str]:
     """Eight CPUs that each switch, wake a thread, and run two nested markers and a counter."""
     yield "# tracer: nop\n"
     time, running = 1_000_000_000, list(range(1000, 1008))
-    for turn in range(330_000):
+    for turn in range(round(330_000 * scale)):
         cpu = turn % 8
         old, new = running[cpu], 1000 + cpu + 8 * ((turn // 8 + 1) % 25)
         running[cpu] = new
@@ -94,7 +97,7 @@ def ftrace(chance: random.Random) -> Iterator[str]:
             yield f"{task} {time // 1_000_000:5}.{time % 1_000_000:06}: {event}\n"
 
 
-def perfetto(chance: random.Random) -> Iterator[bytes]:
+def perfetto(chance: random.Random, scale: float) -> Iterator[bytes]:
     """Sixteen threads of nested slices, and bundles of compact switches."""
     interned = (message(2, number(1, i), message(2, n.encode())) for i, n in enumerate(NAMES, 1))
     names = message(12, *interned, message(3, number(1, 1), message(2, b"size")))
@@ -103,7 +106,7 @@ def perfetto(chance: random.Random) -> Iterator[bytes]:
         defaults = message(59, message(11, number(11, thread)))
         yield message(1, number(10, thread), number(13, 1), names, defaults, track)
     time = 1_000_000_000
-    for turn in range(750_000):
+    for turn in range(round(750_000 * scale)):
         writer = number(10, turn % 16 + 1) + number(13, 2)
         for kind in (1, 1, 2, 2):
             time += chance.randrange(200, 2000)
@@ -118,9 +121,11 @@ def perfetto(chance: random.Random) -> Iterator[bytes]:
             yield message(1, message(1, number(1, cpu), compact))
 
 
-def spans(chance: random.Random) -> Iterator[list[tuple[bytes, bytes, bytes, str, int, int]]]:
+def spans(
+    chance: random.Random, scale: float
+) -> Iterator[list[tuple[bytes, bytes, bytes, str, int, int]]]:
     """Batches of traces: each span's trace, id, parent, name, start and end."""
-    for batch in range(1200):
+    for batch in range(round(1200 * scale)):
         found = []
         for request in range(50):
             trace, ids = chance.randbytes(16), [chance.randbytes(8) for _ in range(10)]
@@ -132,10 +137,10 @@ def spans(chance: random.Random) -> Iterator[list[tuple[bytes, bytes, bytes, str
         yield found
 
 
-def otlp_json(chance: random.Random) -> Iterator[str]:
+def otlp_json(chance: random.Random, scale: float) -> Iterator[str]:
     service = {"attributes": [{"key": "service.name", "value": {"stringValue": "shop"}}]}
     attributes = [{"key": "db.rows", "value": {"intValue": "12"}}]
-    for batch in spans(chance):
+    for batch in spans(chance, scale):
         listed = [
             {"traceId": trace.hex(), "spanId": own.hex(), "parentSpanId": parent.hex()}
             | {"name": name, "startTimeUnixNano": str(start), "endTimeUnixNano": str(end)}
@@ -146,10 +151,10 @@ def otlp_json(chance: random.Random) -> Iterator[str]:
         yield json.dumps(request, separators=(",", ":")) + "\n"
 
 
-def otlp_protobuf(chance: random.Random) -> Iterator[bytes]:
+def otlp_protobuf(chance: random.Random, scale: float) -> Iterator[bytes]:
     service = message(1, message(1, message(1, b"service.name"), message(2, message(1, b"shop"))))
     rows = message(9, message(1, b"db.rows"), message(2, number(3, 12)))
-    for batch in spans(chance):
+    for batch in spans(chance, scale):
         listed = (
             message(2, message(1, trace), message(2, own), message(4, parent), rest)
             for trace, own, parent, name, start, end in batch
@@ -158,44 +163,44 @@ def otlp_protobuf(chance: random.Random) -> Iterator[bytes]:
         yield message(1, service, message(2, *listed))
 
 
-def pprof(chance: random.Random) -> Iterator[bytes]:
+def pprof(chance: random.Random, scale: float) -> Iterator[bytes]:
     yield message(1, number(1, 1), number(2, 2))
     for index in range(1, 241):
         yield message(4, number(1, index), message(4, number(1, index)))
         yield message(5, number(1, index), number(2, index + 2))
-    for _ in range(400_000):
+    for _ in range(round(400_000 * scale)):
         frames = chance.choices(range(1, 241), k=chance.randrange(5, 30))
         yield message(2, packed(1, frames), number(2, chance.randrange(1, 9)))
     yield from (message(6, string.encode()) for string in ["", "samples", "count", *NAMES])
 
 
-def cpuprofile(chance: random.Random) -> Iterator[str]:
+def cpuprofile(chance: random.Random, scale: float) -> Iterator[str]:
     nodes = [
         {"id": node, "parent": node // 2, "callFrame": {"functionName": chance.choice(NAMES)}}
-        for node in range(1, 100_000)
+        for node in range(1, round(100_000 * scale))
     ]
-    samples = chance.choices(range(1, 100_000), k=1_000_000)
+    samples = chance.choices(range(1, round(100_000 * scale)), k=round(1_000_000 * scale))
     steps = chance.choices(range(900, 1100), k=len(samples))
     yield json.dumps({"nodes": nodes, "startTime": 0, "samples": samples, "timeDeltas": steps})
 
 
-def perf_stat(chance: random.Random) -> Iterator[str]:
-    for step in range(1, 400_001):
+def perf_stat(chance: random.Random, scale: float) -> Iterator[str]:
+    for step in range(1, round(400_000 * scale) + 1):
         for event in ("cycles", "instructions", "branch-misses", "page-faults"):
             yield f"{step / 100:16.9f},{chance.randrange(10**7)},,{event},9984321,100.00,,\n"
 
 
-def csv_samples(chance: random.Random) -> Iterator[str]:
+def csv_samples(chance: random.Random, scale: float) -> Iterator[str]:
     yield "time,heap_bytes,heap_objects,gc_cycles,gc_cpu_fraction\n"
     start = datetime(2026, 9, 1, tzinfo=UTC)
-    for step in range(3_000_000):
+    for step in range(round(3_000_000 * scale)):
         time = start + timedelta(microseconds=step * 1000 + chance.randrange(1, 999))
         heap = f"{chance.randrange(10**9)},{chance.randrange(10**6)}"
         yield f"{time.isoformat()[:-6]}Z,{heap},{step // 1000},{chance.random():.6f}\n"
 
 
-def csv_intervals(chance: random.Random) -> Iterator[str]:
+def csv_intervals(chance: random.Random, scale: float) -> Iterator[str]:
     yield "ts,dur,name,thread,rows\n"
-    for step in range(4_000_000):
+    for step in range(round(4_000_000 * scale)):
         times = f"{step * 1000 + chance.randrange(1000)},{chance.randrange(15_000)}"
         yield f"{times},{chance.choice(NAMES)},worker {step % 16},{chance.randrange(500)}\n"

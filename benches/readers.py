@@ -51,7 +51,7 @@ class Case:
             print(f"making {path}", file=sys.stderr)
             path.parent.mkdir(parents=True, exist_ok=True)
             partial = path.with_name(f"partial-{self.file}")
-            self.make(partial)
+            self.make(partial, 1)
             partial.rename(path)
         return path
 
@@ -81,13 +81,13 @@ def perf_samples(_: Path) -> int:
     return times.count(b"\n")
 
 
-def perf_text(path: Path) -> None:
+def perf_text(path: Path, _scale: float) -> None:
     with path.open("wb") as out:
         subprocess.run([*PERF_SCRIPT, source("perf-data")], stdout=out, check=True)
 
 
 def converted(options: str) -> inputs.Maker:
-    def make(path: Path) -> None:
+    def make(path: Path, _scale: float) -> None:
         duckdb.execute(f"COPY (FROM '{source('csv-intervals')}') TO '{path}' ({options})")
 
     return make

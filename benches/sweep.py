@@ -15,6 +15,7 @@ from pathlib import Path
 
 import duckdb
 import jobs
+import reader_inputs as inputs
 from measure import Failure
 from tine import Tine
 
@@ -73,6 +74,20 @@ COMMANDS = {
     "check": ["check"],
     "compact": ["compact"],
 }
+READERS = {
+    "jfr": inputs.jfr,
+    "perf-data": inputs.perf_data,
+    "perf-stat": inputs.text(inputs.perf_stat),
+    "ftrace": inputs.text(inputs.ftrace),
+    "perfetto": inputs.binary(inputs.perfetto),
+    "otlp-json": inputs.text(inputs.otlp_json),
+    "otlp": inputs.binary(inputs.otlp_protobuf),
+    "pprof": inputs.binary(inputs.pprof),
+    "cpuprofile": inputs.text(inputs.cpuprofile),
+    "csv-samples": inputs.text(inputs.csv_samples),
+    "csv-intervals": inputs.text(inputs.csv_intervals),
+}
+READER_SCALES = {"tiny": 0.001, "large": 0.04, "tenfold": 0.4}
 
 Times = dict[tuple[str, str], float]
 """Seconds by job and interface."""
@@ -103,10 +118,11 @@ def run(command: list[str | Path], folder: Path) -> None:
 def post(url: str, route: str, body: object) -> bytes:
     headers = {"content-type": "application/json"}
     address = url.replace("/?", f"/api/{route}?")
-    request = urllib.request.Request(address, json.dumps(body).encode(), headers)
+    content = body if isinstance(body, bytes) else json.dumps(body).encode()
+    request = urllib.request.Request(address, content, headers)
     with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as response:
         if response.headers["tine-failed"]:
-            raise Failure(f"{body}: {response.read()}")
+            raise Failure(f"{content[:200]!r}: {response.read()}")
         return bytes(response.read())
 
 
@@ -150,6 +166,27 @@ def time_all(tine: Tine, folder: Path, is_wanted: Callable[[str], bool]) -> Time
     return times
 
 
+def upload(url: str, trace: bytes) -> None:
+    steps = post(f"{url}&file={time.monotonic_ns()}", "upload", trace)
+    if b"failure" in steps:
+        raise Failure(steps.decode())
+
+
+def time_readers(binary: Path, kept: Path, size: str, is_wanted: Callable[[str], bool]) -> Times:
+    times: Times = {}
+    with tempfile.TemporaryDirectory() as scratch:
+        tine = Tine(binary, Path(scratch) / "store")
+        with explorer(tine) as url:
+            for name in filter(is_wanted, READERS):
+                trace = kept / f"{name}-{size}"
+                if not trace.exists():
+                    READERS[name](trace, READER_SCALES[size])
+                ingest = tine.command("ingest", "--replace", trace)
+                times[name, "command"] = seconds(partial(run, ingest, Path(scratch)))
+                times[name, "explorer"] = seconds(partial(upload, url, trace.read_bytes()))
+    return times
+
+
 def gaps(tiny: Times, large: Times, tenfold: Times) -> Iterator[Gap]:
     """Each ratio is 1 where a job is as it should be, and more where it is worse."""
     for (job, way), time_taken in tenfold.items():
@@ -159,7 +196,8 @@ def gaps(tiny: Times, large: Times, tenfold: Times) -> Iterator[Gap]:
         if way != "explorer" and time_taken > 0.05:
             yield Gap(time_taken / large[job, way] / 10, f"{job}, {way}: growth over tenfold")
         if way == "explorer" and time_taken > 0.02:
-            yield Gap(time_taken / tenfold[job, "Postgres"], f"{job}: explorer beside Postgres")
+            other = "command" if job in READERS else "Postgres"
+            yield Gap(time_taken / tenfold[job, other], f"{job}: explorer beside {other}")
         yield Gap(tiny[job, way] / 0.1, f"{job}, {way}: a tiny input beside 100 ms")
 
 
@@ -191,8 +229,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--binary", type=Path, required=True, help="a release build of tine")
     parser.add_argument("--generator", type=Path, required=True, help="one of tine-generate")
-    parser.add_argument("--keep", type=Path, help="a folder in which to keep the stores")
-    parser.add_argument("--jobs", nargs="+", choices=[*QUERIES, *FIGURES, *COMMANDS, "small"])
+    parser.add_argument("--keep", type=Path, help="a folder in which to keep the inputs")
+    all_jobs = [*QUERIES, *FIGURES, *COMMANDS, *READERS, "small"]
+    parser.add_argument("--jobs", nargs="+", choices=all_jobs)
     options = parser.parse_args()
     binary, results = options.binary.resolve(), []
 
@@ -200,11 +239,13 @@ def main() -> None:
         return options.jobs is None or job in options.jobs
 
     with tempfile.TemporaryDirectory() as scratch:
+        kept = (options.keep or Path(scratch)).resolve()
         for size, records in SIZES.items():
-            tine = Tine(binary, (options.keep or Path(scratch)).resolve() / f"sweep-{size}")
+            tine = Tine(binary, kept / f"sweep-{size}")
             if not tine.store.exists():
                 load(tine, options.generator, records)
-            results.append(time_all(tine, Path(scratch), is_wanted))
+            times = time_all(tine, Path(scratch), is_wanted)
+            results.append(times | time_readers(binary, kept, size, is_wanted))
         ways = ["command", "Postgres", "explorer", "DuckDB"]
         print(f"| Job; ms for {', '.join(SIZES)} | {' | '.join(ways)} |\n|{'---|' * 5}")
         for job in dict.fromkeys(job for job, _ in results[0]):
