@@ -151,7 +151,7 @@ fn functions_by_the_batch_give_what_they_do_by_the_row() {
                     );
                     let plan = database.rows(&format!("EXPLAIN {sql}")).await.unwrap();
                     assert!(format!("{plan:?}").contains(operator), "{plan:?}");
-                    let rows = database.rows(&sql).await.unwrap();
+                    let rows = database.rows(&sql).await.unwrap().unwrap();
                     answers.push(Vec::from_iter(
                         rows.into_iter().map(|row| row[2..].to_vec()),
                     ));
