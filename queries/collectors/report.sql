@@ -6,7 +6,7 @@ SELECT pauses, paused_dur, paused_dur / nullif(end_ts - start_ts, 0)::double pre
        longest_pause_dur, allocated_bytes, allocation_bytes_per_second
 FROM (SELECT count(*) AS pauses, max(dur) AS longest_pause_dur FROM gc_pauses(:feed)),
      (SELECT sum(dur) AS paused_dur FROM interval_union(gc_pauses(:feed))),
-     (SELECT max(value) - min(value) AS allocated_bytes,
+     (SELECT nullif(max(value) - min(value), 0) AS allocated_bytes,
              (max(value) - min(value)) * 1e9 / nullif(max(ts) - min(ts), 0) AS allocation_bytes_per_second
       FROM allocated(:feed)),
      (SELECT start_ts, end_ts FROM feeds WHERE feed = :feed);

@@ -31,16 +31,6 @@ ORDER BY total_dur DESC, name LIMIT 8;
 -- What was on top of the stack when the processor was sampled.
 SELECT * FROM hot_frames(:feed) ORDER BY samples DESC, name LIMIT 12;
 
--- Thread states
--- Of the threads that changed state often, the ten that ran longest, and how each spent its time.
-SELECT thread, sum(dur) FILTER (WHERE state_group = 'running') AS ran_for_dur,
-       sum(dur) FILTER (WHERE state_group = 'running') / sum(dur::double precision) AS running_share,
-       sum(dur) FILTER (WHERE state_group = 'waiting') / sum(dur::double precision) AS waiting_share,
-       sum(dur) FILTER (WHERE state_group = 'blocked') / sum(dur::double precision) AS blocked_share,
-       sum(dur) FILTER (WHERE state_group = 'sleeping') / sum(dur::double precision) AS sleeping_share
-FROM states WHERE feed = :feed AND dur > 0
-GROUP BY feedlet, thread HAVING count(*) >= 10 ORDER BY 2 DESC NULLS LAST, feedlet LIMIT 10;
-
 ASSERT true AS 'Counters and events';
 
 CREATE TEMP TABLE busiest AS

@@ -6,9 +6,11 @@ $$;
 
 CREATE FUNCTION scheduling_latency(feed text) RETURNS TABLE AS $$
   -- How long each thread waited for a processor
-  SELECT feedlet, thread, count(*) AS waits, percentile_cont(dur, 0.5) AS median_dur,
-         percentile_cont(dur, 0.99) AS p99_dur, max(dur) AS max_dur, sum(dur) AS total_dur
-  FROM run_queue_waits($1) GROUP BY feedlet, thread ORDER BY total_dur DESC, feedlet
+  WITH totals AS (SELECT feedlet, count(*) AS waits, percentile_cont(dur, 0.5) AS median_dur,
+                         percentile_cont(dur, 0.99) AS p99_dur, max(dur) AS max_dur, sum(dur) AS total_dur
+                  FROM run_queue_waits($1) GROUP BY feedlet)
+  SELECT feedlet, thread, waits, median_dur, p99_dur, max_dur, total_dur
+  FROM totals JOIN thread_names($1) USING (feedlet) ORDER BY total_dur DESC, feedlet
 $$;
 
 CREATE FUNCTION on_cpu(feed text) RETURNS TABLE AS $$

@@ -31,11 +31,14 @@ ORDER BY total_dur DESC, feedlet LIMIT 10;
 
 -- The longest waits
 -- With the thread that had most processor time meanwhile.
-WITH worst AS (SELECT feedlet, thread, ts, dur, ts AS wait_ts, dur AS wait_dur
+WITH worst AS (SELECT feedlet, ts, dur, ts AS wait_ts, dur AS wait_dur
                FROM run_queue_waits(:feed) ORDER BY dur DESC, ts LIMIT 5),
-     rivals AS (SELECT feedlet, thread, wait_ts, wait_dur, thread_b, sum(dur) AS ran
+     rivals AS (SELECT feedlet, wait_ts, wait_dur, feedlet_b, sum(dur) AS ran
                 FROM interval_join(worst, on_cpu(:feed), kind => 'left')
-                GROUP BY feedlet, thread, wait_ts, wait_dur, feedlet_b, thread_b)
-SELECT thread, wait_dur, wait_ts,
-       first_value(thread_b ORDER BY thread_b IS NULL, ran DESC, thread_b) AS busiest_meanwhile
-FROM rivals GROUP BY feedlet, thread, wait_ts, wait_dur ORDER BY wait_dur DESC, wait_ts;
+                GROUP BY feedlet, wait_ts, wait_dur, feedlet_b),
+     names AS (SELECT * FROM thread_names(:feed))
+SELECT waiter.thread, wait_dur, wait_ts,
+       first_value(rival.thread ORDER BY feedlet_b IS NULL, ran DESC, feedlet_b) AS busiest_meanwhile
+FROM rivals JOIN names waiter ON waiter.feedlet = rivals.feedlet
+LEFT JOIN names rival ON rival.feedlet = feedlet_b
+GROUP BY rivals.feedlet, waiter.thread, wait_ts, wait_dur ORDER BY wait_dur DESC, wait_ts;

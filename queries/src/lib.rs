@@ -22,6 +22,7 @@ pub static PACKS: &[Pack] = packs![
     "tuningfork",
     "collectors",
     "linux",
+    "threads",
     "pytorch",
     "otlp",
     "generic"
