@@ -2,13 +2,12 @@
 
 use std::io::Write;
 
-use bytesize::ByteSize;
-use indicatif::{HumanCount, ProgressBar, ProgressStyle};
-use tine_engine::Engine;
-use tine_engine::upkeep::Amount;
+use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::Global;
-use crate::failure::{Failure, Result};
+use crate::failure::{Result, report_all};
+use crate::terminal::Output;
+use crate::words::{counted, files};
 
 #[derive(clap::Args)]
 #[command(
@@ -21,31 +20,9 @@ pub struct Check {
     feeds: Vec<String>,
 }
 
-pub fn counted(count: usize, noun: &str) -> String {
-    let ending = if count == 1 { "" } else { "s" };
-    format!("{} {noun}{ending}", HumanCount(count as u64))
-}
-
-pub fn files(amount: Amount) -> String {
-    let size = ByteSize(amount.bytes).display().si();
-    format!("{} ({size})", counted(amount.files as usize, "file"))
-}
-
-/// A mistyped `--store` must not pass for an empty store.
-pub async fn require_store(engine: &Engine, global: &Global) -> Result<()> {
-    match engine.store_exists().await {
-        Ok(false) => Err(Failure::usage(
-            format!("there is no store at {}", global.store),
-            "name one with --store or $TINE_STORE",
-        )),
-        _ => Ok(()),
-    }
-}
-
 impl Check {
     pub async fn run(self, global: &Global) -> Result<()> {
-        let engine = global.engine(&[], false).await?;
-        require_store(&engine, global).await?;
+        let engine = global.existing_store().await?;
         let style =
             ProgressStyle::with_template("checking {wide_bar} {human_pos}/{human_len} feeds");
         let bar = ProgressBar::no_length().with_style(style.expect("the template is valid"));
@@ -58,20 +35,16 @@ impl Check {
         let checked = checked?;
         let verdict = match checked.damage.len() {
             0 => "no damage".to_owned(),
-            damaged => format!("{} damaged or missing", counted(damaged, "file")),
+            damaged => format!("{} damaged or missing", counted(damaged as u64, "files")),
         };
-        let mut ending = Ok(());
-        for error in checked.damage {
-            Failure::from(error).report();
-            ending = Err(Failure::Reported);
-        }
-        let written = writeln!(
-            std::io::stdout(),
+        let ending = report_all(checked.damage);
+        writeln!(
+            Output,
             "Checked {} and {}: {} sound, {verdict}",
-            counted(checked.feeds, "feed"),
-            counted(checked.tables, "table"),
+            counted(checked.feeds as u64, "feeds"),
+            counted(checked.tables as u64, "tables"),
             files(checked.verified),
-        );
-        ending.and(written.map_err(Failure::from))
+        )?;
+        ending
     }
 }

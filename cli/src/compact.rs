@@ -8,8 +8,9 @@ use tine_engine::upkeep::Grace;
 use tine_schema::format_duration;
 
 use crate::Global;
-use crate::check::{counted, files, require_store};
-use crate::failure::{Failure, Result};
+use crate::failure::{Result, report_all};
+use crate::terminal::Output;
+use crate::words::{counted, files};
 
 #[derive(clap::Args)]
 #[command(after_help = "It may run while others read and write.")]
@@ -31,21 +32,21 @@ impl Compact {
             readers: self.grace.unwrap_or(usual.readers),
             writers: self.abandon_after.unwrap_or(usual.writers),
         };
-        let engine = global.engine(&[], false).await?;
         // Were only the log lost, every file would look unused.
-        require_store(&engine, global).await?;
+        let engine = global.existing_store().await?;
         let compacted = engine.compact(grace).await?;
         let freed = compacted.freed;
-        let mut lines = Vec::new();
+        let ending = report_all(compacted.problems);
         if compacted.parts_merged > 0 {
-            let merged = counted(compacted.parts_merged, "small file");
-            lines.push(format!("Merged away {merged} of tables"));
+            let merged = counted(compacted.parts_merged as u64, "small files");
+            writeln!(Output, "Merged away {merged} of tables")?;
         }
-        lines.push(format!(
+        writeln!(
+            Output,
             "Freed {} and trimmed {} from the log",
             files(freed.freed),
-            counted(freed.commits_trimmed, "commit")
-        ));
+            counted(freed.commits_trimmed as u64, "commits")
+        )?;
         for (kept, period, why, option) in [
             (
                 freed.kept_for_readers,
@@ -62,17 +63,12 @@ impl Compact {
         ] {
             if kept.files > 0 {
                 let (kept, period) = (files(kept), format_duration(period.as_nanos() as i128));
-                lines.push(format!(
+                writeln!(
+                    Output,
                     "Kept {kept} {why}, for up to {period}; see {option}"
-                ));
+                )?;
             }
         }
-        let mut ending = Ok(());
-        for problem in compacted.problems {
-            Failure::from(problem).report();
-            ending = Err(Failure::Reported);
-        }
-        let written = writeln!(std::io::stdout(), "{}", lines.join("\n"));
-        ending.and(written.map_err(Failure::from))
+        ending
     }
 }

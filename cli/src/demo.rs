@@ -1,14 +1,16 @@
 //! `tine demo`: loads the bundled traces and draws the classic figures from `queries/`.
 
+use std::io::Write;
 use std::path::PathBuf;
 use std::time::Instant;
 
 use tine_engine::{Access, Command, CopyTarget, IngestRequest, Landing, parse};
 use tine_ingest::Source;
 
-use crate::Global;
 use crate::failure::Result;
-use crate::ingest::summarise;
+use crate::ingest::summary::summary;
+use crate::terminal::Output;
+use crate::{Global, outputs};
 
 const TRACES: [(&str, &str, &[u8]); 2] = [
     (
@@ -69,13 +71,14 @@ pub struct Demo {
 impl Demo {
     pub async fn run(self, global: &Global) -> Result<()> {
         let engine = global.engine(&[], true).await?;
+        outputs::make_folder(&self.out)?;
         let traces = TRACES.map(|(feed, about, bytes)| (feed, "trace", about, bytes.to_vec()));
         let waves = WAVES.map(|(feed, samples, progress)| {
             let about = "a synthetic run for trying align";
             (feed, "csv", about, wave(samples, progress).into_bytes())
         });
         for (feed, extension, about, bytes) in traces.into_iter().chain(waves) {
-            println!("Loading {feed}.{extension}, {about}.");
+            writeln!(Output, "Loading {feed}.{extension}, {about}.")?;
             let started = Instant::now();
             let request = IngestRequest {
                 source: Source::Stream(Box::new(std::io::Cursor::new(bytes))),
@@ -87,15 +90,11 @@ impl Demo {
                 options: Default::default(),
             };
             let ingested = engine.ingest(request, |_| ()).await;
-            summarise(
-                &ingested.map_err(|error| {
-                    error.with_help("give the demo a store of its own with --store")
-                })?,
-                started,
-            )?;
+            let help = "give the demo a store of its own with --store";
+            let ingested = ingested.map_err(|error| error.with_help(help))?;
+            writeln!(Output, "{}", summary(&ingested, started))?;
         }
 
-        std::fs::create_dir_all(&self.out)?;
         let mut session = engine.session(Access::Local);
         for sql in tine_queries::tuningfork_figures() {
             for mut statement in parse(sql)? {
@@ -111,10 +110,11 @@ impl Demo {
                     _ => None,
                 };
                 session.execute(&statement, Vec::new()).await?;
-                written.iter().for_each(|path| println!("Wrote {path}"));
+                if let Some(path) = written {
+                    writeln!(Output, "Wrote {path}")?;
+                }
             }
         }
-        println!("{NEXT}");
-        Ok(())
+        Ok(writeln!(Output, "{NEXT}")?)
     }
 }

@@ -3,13 +3,13 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use tine_engine::Engine;
 use tine_engine::diff::{Request, Subject};
 use tine_engine::output::{RowFormat, write_rows};
-use tine_engine::{Config, Engine};
 
 use crate::failure::{Failure, Result};
-use crate::report::{check_page_name, write_page};
-use crate::{Global, sources};
+use crate::terminal::Output;
+use crate::{Global, outputs, sources};
 
 #[derive(clap::Args)]
 pub struct Diff {
@@ -53,7 +53,10 @@ fn share(text: &str) -> Result<f64, &'static str> {
 
 impl Diff {
     pub async fn run(self, global: &Global) -> Result<()> {
-        self.output.as_deref().map(check_page_name).transpose()?;
+        self.output
+            .as_deref()
+            .map(outputs::check_page_name)
+            .transpose()?;
         let (engine, sides) = self.open(global).await?;
         let request = Request {
             sides,
@@ -64,10 +67,10 @@ impl Diff {
         };
         let mut diff = engine.diff(request).await?;
         if let Some(path) = &self.output {
-            write_page(path, &diff.page().await?).await?;
-            eprintln!("Wrote {}", path.display());
+            outputs::write(path, diff.page().await?).await?;
+            outputs::announce(path);
         }
-        let out = &mut std::io::stdout();
+        let out = &mut Output;
         match RowFormat::named(&self.format) {
             None | Some(RowFormat::Table) => diff.write(out).await?,
             Some(format) => drop(write_rows(&format, diff.rows().await?, out).await?),
@@ -78,42 +81,26 @@ impl Diff {
         }
     }
 
-    /// A folder may well have the name of a feed, which then wins.
-    async fn names_feeds(&self, global: &Global) -> bool {
-        let config = Config {
-            store: Some(global.store.clone()),
-            ..Config::default()
-        };
-        let Ok(store) = Engine::open(config) else {
-            return false;
-        };
-        store.feeds_like(&self.a).await.is_ok() && store.feeds_like(&self.b).await.is_ok()
-    }
-
     /// The store, or else just the traces that are named; and the feeds of each side.
     async fn open(&self, global: &Global) -> Result<(Arc<Engine>, [Vec<String>; 2])> {
-        let output = self.output.as_deref().unwrap_or(Path::new(""));
-        let paths = [&self.a, &self.b].map(PathBuf::from);
-        let traces = |side: &String| sources::feed_or_trace(&mut side.clone(), output);
-        let are_traces = [traces(&self.a)?, traces(&self.b)?].map(|found| !found.is_empty());
-        let are_paths = (0..2).all(|side| are_traces[side] || paths[side].is_dir());
-        if !are_paths || (are_traces == [false; 2] && self.names_feeds(global).await) {
-            if let Some(trace) = are_traces.iter().position(|&is_trace| is_trace) {
+        let (a, b) = (&self.a, &self.b);
+        let are_traces = [global.is_trace(a).await, global.is_trace(b).await];
+        if are_traces == [false; 2] {
+            let engine = global.engine(&[], true).await?;
+            let sides = [engine.feeds_like(a).await?, engine.feeds_like(b).await?];
+            return Ok((engine, sides));
+        }
+        for (trace, other, is_trace) in [(a, b, are_traces[1]), (b, a, are_traces[0])] {
+            if !is_trace && !Path::new(other).exists() {
                 return Err(Failure::usage(
-                    format!(
-                        "{} is a trace file, and {} is not",
-                        paths[trace].display(),
-                        paths[1 - trace].display()
-                    ),
-                    "give two files or folders, or ingest the file and give two feeds",
+                    format!("{trace} is a trace file or folder, and {other} is not"),
+                    "give two files or folders, or ingest them and give two feeds",
                 ));
             }
-            let engine = global.engine(&[], true).await?;
-            let sides = [
-                engine.feeds_like(&self.a).await?,
-                engine.feeds_like(&self.b).await?,
-            ];
-            return Ok((engine, sides));
+        }
+        let paths = [a, b].map(PathBuf::from);
+        if let Some(output) = &self.output {
+            outputs::check_not_among(output, &paths)?;
         }
         let (engine, mut sides) = (global.engine(&paths, true).await?, [Vec::new(), Vec::new()]);
         let (files, loaded) = (sources::find(&paths)?, engine.feeds_like("*").await?);

@@ -1,12 +1,12 @@
 //! How a command ends badly, and what the user is told.
 
 use std::io;
-use std::path::Path;
 use std::process::ExitCode;
 
-use tine_engine::output::printable;
 use tine_engine::{Error, ErrorKind};
 use unicode_width::UnicodeWidthStr;
+
+use crate::terminal::say;
 
 pub type Result<T, E = Failure> = std::result::Result<T, E>;
 
@@ -21,26 +21,14 @@ pub enum Failure {
     Interrupted,
 }
 
-/// The extension of a file to write, in lower case, unless it would belie the `content`.
-pub fn extension_among(
-    file: &Path,
-    known: &[&str],
-    content: &str,
-    endings: &str,
-) -> Result<String> {
-    let extension = file
-        .extension()
-        .unwrap_or_default()
-        .to_string_lossy()
-        .to_lowercase();
-    if extension.is_empty() || known.contains(&&*extension) {
-        return Ok(extension);
+/// Prints errors that did not stop the command, and fails if there are any.
+pub fn report_all(errors: Vec<Error>) -> Result<()> {
+    let mut ending = Ok(());
+    for error in errors {
+        Failure::from(error).report();
+        ending = Err(Failure::Reported);
     }
-    let problem = format!("{} would hold {content}", file.display());
-    Err(Failure::usage(
-        problem,
-        &format!("end its name in {endings}"),
-    ))
+    ending
 }
 
 impl Failure {
@@ -88,12 +76,10 @@ impl Failure {
                     .as_ref()
                     .map(|help| format!("\n  help: {help}"))
                     .unwrap_or_default();
-                for line in format!("error: {}{excerpt}{help}", error.message).lines() {
-                    eprintln!("{}", printable(line));
-                }
+                say(format_args!("error: {}{excerpt}{help}", error.message));
             }
             Self::Reported | Self::AssertionsFailed => {}
-            Self::Interrupted => eprintln!("error: interrupted"),
+            Self::Interrupted => say("error: interrupted"),
         }
         ExitCode::from(match self {
             Self::AssertionsFailed => 1,

@@ -1,23 +1,27 @@
-//! `tine ingest`: stores files as feeds, with a progress bar and a summary.
+//! `tine ingest`: stores files as feeds.
 
 pub mod follow;
+mod progress;
+pub mod summary;
 
-use std::collections::BTreeMap;
+use std::io::Write;
 use std::path::PathBuf;
 use std::time::Instant;
 
-use indicatif::{HumanCount, ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::HumanCount;
 use itertools::Itertools;
 use tine_engine::live::{Existing, Target};
 use tine_engine::output::printable;
 use tine_engine::{Engine, Error, ErrorKind, IngestRequest, Ingested, Landing};
-use tine_ingest::{Decimal, Encoding, Format, Options, Progress, Source, TableOptions, Unit};
-use tine_schema::{Table, format_duration};
+use tine_ingest::{Decimal, Encoding, Format, Options, TableOptions, Unit};
 
 use self::follow::LiveFlags;
+use self::summary::summary;
 use crate::Global;
 use crate::failure::{Failure, Result};
+use crate::signals::interruptible;
 use crate::sources::{self, SourceFile, is_stdin};
+use crate::terminal::{Output, say};
 
 #[derive(clap::Args, Default)]
 pub struct Ingest {
@@ -48,7 +52,7 @@ pub struct Ingest {
 
 #[derive(clap::Args, Default)]
 pub struct LandingFlags {
-    /// A label, for `feeds.labels`. May be repeated
+    /// A label, which SQL reads from feeds.labels. May be repeated
     #[arg(long = "label", value_name = "KEY=VALUE", value_parser = label)]
     labels: Vec<(String, String)>,
     /// Overwrite a feed of the same name
@@ -121,7 +125,7 @@ impl Ingest {
     /// A file that fails does not stop the others.
     pub async fn run(self, global: &Global) -> Result<()> {
         if !self.live.is_live()? {
-            return crate::interruptible(self.store_files(global)).await;
+            return interruptible(self.store_files(global)).await;
         }
         let target = self.landing.target(self.feed.clone().unwrap_or_default());
         (self.live.run(global, &self.sources, target, self.options())).await
@@ -146,7 +150,7 @@ impl Ingest {
             match self.load(&engine, file).await {
                 Ok(Some(ingested)) => {
                     stored += 1;
-                    summarise(&ingested, started)?;
+                    writeln!(Output, "{}", summary(&ingested, started))?;
                 }
                 Ok(None) => {}
                 Err(error) => {
@@ -188,18 +192,12 @@ impl Ingest {
 
     /// `None` for a file in a folder that is no trace.
     async fn load(&self, engine: &Engine, file: &SourceFile) -> Result<Option<Ingested>, Error> {
-        let (source, origin) = match is_stdin(&file.path) {
-            true => (
-                Source::Stream(Box::new(std::io::stdin())),
-                file.path.clone(),
-            ),
-            false => (
-                Source::File(file.path.clone()),
-                std::path::absolute(&file.path)?,
-            ),
+        let origin = match is_stdin(&file.path) {
+            true => file.path.clone(),
+            false => std::path::absolute(&file.path)?,
         };
         let request = IngestRequest {
-            source,
+            source: sources::open(&file.path),
             landing: Landing {
                 feed: file.feed.clone(),
                 source: origin.display().to_string(),
@@ -208,14 +206,14 @@ impl Ingest {
             },
             options: self.options(),
         };
-        match engine.ingest(request, progress_bar(file)).await {
+        match engine.ingest(request, progress::bar(file)).await {
             Err(error) if file.in_folder && error.kind == ErrorKind::NotATrace => {
                 let cause = error.message.lines().next().unwrap_or_default();
-                eprintln!(
+                say(format_args!(
                     "warning: skipped {}, which is not a trace: {}",
                     printable(&file.path.to_string_lossy()),
-                    printable(cause.trim_start_matches("not a trace: "))
-                );
+                    cause.trim_start_matches("not a trace: ")
+                ));
                 Ok(None)
             }
             result => result
@@ -250,116 +248,11 @@ pub async fn load_quietly(engine: &Engine, traces: &[PathBuf]) -> Result<()> {
                 .iter()
                 .map(|anomaly| format!("{} {}", HumanCount(anomaly.count), anomaly.kind))
                 .join(", ");
-            eprintln!(
+            say(format_args!(
                 "warning: {}: {kinds}; the table anomalies explains",
-                printable(&file.feed)
-            );
+                file.feed
+            ));
         }
     }
     found_any(loaded, traces)
-}
-
-/// It is drawn only on a terminal, and goes when the closure is dropped.
-fn progress_bar(file: &SourceFile) -> impl Fn(Progress) + use<> {
-    let style = |template| {
-        ProgressStyle::with_template(template)
-            .expect("the template is valid")
-            .progress_chars("=> ")
-    };
-    let bar = match file.path.metadata().ok().filter(|found| found.is_file()) {
-        Some(found) => ProgressBar::new(found.len()).with_style(style(
-            "reading {msg} [{wide_bar}] {decimal_bytes} of {decimal_total_bytes}, {eta} left",
-        )),
-        None => {
-            ProgressBar::no_length().with_style(style("reading {msg} {spinner} {decimal_bytes}"))
-        }
-    };
-    let bar = bar
-        .with_message(printable(&file.feed).into_owned())
-        .with_finish(ProgressFinish::AndClear);
-    let storing = std::sync::Once::new();
-    move |progress| match progress {
-        Progress::Read { bytes } => bar.set_position(bytes),
-        Progress::Stored { rows, of } => {
-            storing.call_once(|| {
-                bar.set_style(style(
-                    "storing {msg} [{wide_bar}] {human_pos} of {human_len} rows",
-                ));
-                bar.set_length(of);
-            });
-            bar.set_position(rows);
-        }
-    }
-}
-
-fn counted(count: u64, plural: &str) -> String {
-    format!(
-        "{} {}",
-        HumanCount(count),
-        if count == 1 {
-            plural.trim_end_matches('s')
-        } else {
-            plural
-        }
-    )
-}
-
-pub fn count_rows(rows: &BTreeMap<Table, u64>) -> String {
-    rows.iter()
-        .map(|(table, &rows)| counted(rows, table.name()))
-        .join(", ")
-}
-
-pub fn summarise(ingested: &Ingested, started: Instant) -> Result<()> {
-    summarise_to(&mut std::io::stdout().lock(), ingested, started)
-}
-
-pub fn summarise_to(
-    out: &mut impl std::io::Write,
-    ingested: &Ingested,
-    started: Instant,
-) -> Result<()> {
-    let feed = &ingested.feed;
-    let name = printable(&feed.name);
-    if ingested.already_there {
-        return Ok(writeln!(out, "Feed \"{name}\" already has this content.")?);
-    }
-    writeln!(
-        out,
-        "Stored feed \"{name}\" ({}) in {}",
-        feed.format,
-        format_duration(started.elapsed().as_nanos() as i128)
-    )?;
-    let rows = count_rows(&feed.rows);
-    match feed.shifted_span() {
-        Some((start, end)) => {
-            writeln!(
-                out,
-                "  rows:      {rows} on {}",
-                counted(ingested.feedlets as u64, "feedlets")
-            )?;
-            writeln!(
-                out,
-                "  time span: {}, ts {start} to {end}",
-                format_duration(i128::from(end) - i128::from(start))
-            )?;
-        }
-        None => writeln!(out, "  rows:      none")?,
-    }
-    let property = |key| ingested.properties.get(key)?.as_str().map(printable);
-    if let Some((column, format)) = property("time_column").zip(property("time_format")) {
-        writeln!(out, "  times:     column \"{column}\", read as {format}")?;
-    }
-    let anomalies = ingested.anomalies.iter().map(|anomaly| {
-        format!(
-            "{} {}: {}",
-            HumanCount(anomaly.count),
-            anomaly.kind,
-            printable(&anomaly.explanation)
-        )
-    });
-    let anomalies = anomalies
-        .pad_using(1, |_| "none".into())
-        .join("\n             ");
-    Ok(writeln!(out, "  anomalies: {anomalies}")?)
 }

@@ -2,6 +2,7 @@
 //!
 //! It is a library so that a program can register plug-ins and then call [`main`].
 
+mod address;
 mod allocator;
 mod check;
 mod compact;
@@ -9,30 +10,34 @@ mod demo;
 mod diff;
 mod export;
 mod failure;
+mod global;
 mod ingest;
-mod junit;
 mod manual;
+mod outputs;
+mod passwords;
 mod plot;
 mod prompt;
 mod record;
 mod report;
 mod run;
-mod schedules;
+mod runner;
 mod serve;
+mod signals;
 mod sources;
 mod sql;
+mod terminal;
+mod words;
 mod worker;
 
-use std::path::PathBuf;
+use std::path::Path;
 use std::process::ExitCode;
-use std::sync::{Arc, OnceLock};
 
-use bytesize::ByteSize;
-use clap::{Args, Parser, Subcommand};
-use itertools::Itertools;
-use tine_engine::{Config, Engine};
+use clap::error::{ContextKind, ContextValue};
+use clap::{Parser, Subcommand};
 
 use crate::failure::{Failure, Result};
+use crate::global::Global;
+use crate::signals::interruptible;
 
 /// A columnar database for execution traces, with time-aware SQL and figures.
 #[derive(Parser)]
@@ -50,6 +55,8 @@ enum Command {
     Demo(demo::Demo),
     /// Store trace files as feeds
     Ingest(ingest::Ingest),
+    /// Follow a Linux command or process: thread states, memory and stacks
+    Record(record::Record),
     /// Run SQL on the store or straight on trace files
     Sql(sql::Sql),
     /// Draw the result of a query
@@ -60,12 +67,10 @@ enum Command {
     Run(run::Run),
     /// Write one page with all that the packs can say about a feed
     Report(report::Report),
-    /// Serve the explorer, Postgres clients and senders of traces, and run schedules
-    Serve(serve::Serve),
     /// Say where two runs differ, ranked
     Diff(diff::Diff),
-    /// Follow a Linux command or process: thread states, memory and stacks
-    Record(record::Record),
+    /// Serve the explorer, Postgres clients and senders of traces, and run schedules
+    Serve(serve::Serve),
     /// Run parts of queries for a server
     Worker(worker::Worker),
     /// Verify every file of the store
@@ -76,58 +81,6 @@ enum Command {
     Completions(manual::Completions),
     /// Print the manual page
     Man(manual::ManualPage),
-}
-
-#[derive(Args)]
-#[command(next_help_heading = "Options of every command")]
-struct Global {
-    /// The store: a folder or an s3:// URL
-    #[arg(
-        long,
-        global = true,
-        env = "TINE_STORE",
-        default_value = "./tine-store",
-        value_name = "PATH"
-    )]
-    store: String,
-    /// The most memory to use, such as 512MB [default: half of the machine's]
-    #[arg(long, global = true, value_name = "SIZE")]
-    memory: Option<ByteSize>,
-    /// Add the pack of analyses in this folder, as $TINE_PACKS does for a list of them
-    #[arg(long = "pack", global = true, value_name = "DIR")]
-    packs: Vec<PathBuf>,
-}
-
-/// Kept where an interrupt can reach it, to remove a temporary store.
-static ENGINE: OnceLock<Arc<Engine>> = OnceLock::new();
-
-impl Global {
-    /// Opens the store or, given traces, a temporary one that holds just those.
-    async fn engine(&self, traces: &[PathBuf], long_lived: bool) -> Result<Arc<Engine>> {
-        let engine = Engine::open(Config {
-            store: traces.is_empty().then(|| self.store.clone()),
-            memory: self
-                .memory
-                .map(|size| size.as_u64().try_into().unwrap_or(usize::MAX)),
-            long_lived,
-        })?;
-        let engine = ENGINE.get_or_init(|| engine);
-        let listed = std::env::var_os("TINE_PACKS").unwrap_or_default();
-        let listed = std::env::split_paths(&listed).filter(|folder| !folder.as_os_str().is_empty());
-        for folder in listed.chain(self.packs.iter().cloned()).unique() {
-            engine.add_pack(&folder)?;
-        }
-        ingest::load_quietly(engine, traces).await?;
-        Ok(Arc::clone(engine))
-    }
-}
-
-/// Gives up on `work` at Ctrl-C.
-async fn interruptible<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    tokio::select! {
-        result = work => result,
-        Ok(()) = tokio::signal::ctrl_c() => Err(Failure::Interrupted),
-    }
 }
 
 async fn run(Cli { command, global }: Cli) -> Result<()> {
@@ -150,9 +103,27 @@ async fn run(Cli { command, global }: Cli) -> Result<()> {
     }
 }
 
+/// `tine trace.json` would otherwise earn the command whose spelling is nearest.
+fn trace_for_command(error: &clap::Error) -> Option<Failure> {
+    let ContextValue::String(word) = error.get(ContextKind::InvalidSubcommand)? else {
+        return None;
+    };
+    sources::has_known_extension(Path::new(word)).then(|| {
+        let help = format!("explore it with tine serve {word}, or keep it with tine ingest {word}");
+        Failure::usage(format!("{word} is not a command"), &help)
+    })
+}
+
 /// Runs the command that the process's arguments give.
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) => {
+            return trace_for_command(&error)
+                .unwrap_or_else(|| error.exit())
+                .report();
+        }
+    };
     if matches!(cli.command, Command::Serve(_) | Command::Worker(_)) {
         allocator::keep_freed_memory();
     }
@@ -166,8 +137,6 @@ pub fn main() -> ExitCode {
             runtime.shutdown_background();
             result.map_err(tine_engine::Error::from)?
         });
-    if let Some(engine) = ENGINE.get() {
-        engine.remove_temporary_store();
-    }
+    global::remove_temporary_store();
     result.map_or_else(|failure| failure.report(), |()| ExitCode::SUCCESS)
 }

@@ -7,8 +7,8 @@ use clap::CommandFactory;
 use clap_complete::Shell;
 use clap_mangen::Man;
 
-use crate::Cli;
 use crate::failure::Result;
+use crate::{Cli, outputs};
 
 #[derive(clap::Args)]
 #[command(after_help = "For bash, put this in ~/.bashrc:  source <(tine completions bash)")]
@@ -37,8 +37,8 @@ impl ManualPage {
         let Some(folder) = self.out else {
             return Ok(Man::new(Cli::command()).render(&mut std::io::stdout())?);
         };
-        let written = std::fs::create_dir_all(&folder)
-            .and_then(|()| clap_mangen::generate_to(Cli::command(), &folder));
+        outputs::make_folder(&folder)?;
+        let written = clap_mangen::generate_to(Cli::command(), &folder);
         Ok(written.map_err(|error| tine_engine::Error::from(error).about(folder.display()))?)
     }
 }

@@ -1,20 +1,20 @@
 //! `tine plot`: draws a query's result.
 
-use std::io::Write;
 use std::path::PathBuf;
 
 use clap::{Arg, ArgAction, ArgMatches, FromArgMatches};
 use itertools::Itertools;
-use tine_engine::output::write_file;
-use tine_engine::{Access, Error, Figure};
+use tine_engine::{Access, Error, Figure, parse};
 use tine_figures::{Format, Kind, OPTIONS};
 
-use crate::Global;
 use crate::failure::{Failure, Result};
+use crate::runner::warn_of;
+use crate::terminal::say;
+use crate::{Global, outputs};
 
 #[derive(clap::Args)]
 pub struct Plot {
-    #[arg(help = Kind::known().iter().join(", "))]
+    #[arg(help = format!("One of {}", Kind::known().iter().join(", ")))]
     kind: String,
     /// A query. The figure finds its columns by name: ts, dur, value and name
     sql: String,
@@ -30,21 +30,11 @@ pub struct Plot {
 
 impl Plot {
     pub async fn run(self, global: &Global) -> Result<()> {
-        let extension = self
-            .output
-            .extension()
-            .unwrap_or_default()
-            .to_string_lossy()
-            .to_lowercase();
-        let format = Format::from_extension(&extension).ok_or_else(|| {
-            Failure::usage(
-                format!(
-                    "cannot tell what format {} should have",
-                    self.output.display()
-                ),
-                "end its name in .svg, .png, .pdf or .html",
-            )
-        })?;
+        let format =
+            Format::from_extension(&outputs::extension(&self.output)).ok_or_else(|| {
+                outputs::unknown_format(&self.output, "end its name in .svg, .png, .pdf or .html")
+            })?;
+        outputs::check_not_among(&self.output, &self.traces)?;
         let figure = Figure::new(&self.kind, self.options.0)?;
         let mut session = global
             .engine(&self.traces, false)
@@ -54,8 +44,15 @@ impl Plot {
             .draw(&figure, &self.sql)
             .await
             .map_err(|error| Failure::in_sql(error, &self.sql))?;
-        let bytes = scene.render(format).map_err(Error::from)?;
-        Ok(write_file(&self.output, async |file| Ok(file.write_all(&bytes)?)).await?)
+        outputs::write(&self.output, scene.render(format).map_err(Error::from)?).await?;
+        outputs::announce(&self.output);
+        for statement in parse(&self.sql)? {
+            warn_of(&session, &statement);
+        }
+        if scene.is_blank() {
+            say("warning: the query gave nothing to draw");
+        }
+        Ok(())
     }
 }
 

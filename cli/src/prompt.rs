@@ -1,26 +1,32 @@
 //! The interactive prompt, with history and completion.
 
-use std::io::{self, BufWriter};
+use std::io::{self, BufWriter, Write};
 use std::time::Instant;
 
+use itertools::Itertools;
 use rustyline::completion::Completer;
 use rustyline::error::ReadlineError;
 use rustyline::history::FileHistory;
 use rustyline::validate::{ValidationContext, ValidationResult, Validator};
 use rustyline::{CompletionType, Config, Context, Editor, Helper, Highlighter, Hinter};
+use tine_engine::output::printable;
 use tine_engine::{filters, is_complete, parse};
 use tine_schema::format_duration;
 
 use crate::failure::{Failure, Result};
-use crate::interruptible;
-use crate::sql::Runner;
+use crate::runner::Runner;
+use crate::signals::interruptible;
+use crate::terminal::{Output, say};
 
 const HELP: &str = r"End a statement with a semicolon. Tab completes, and Ctrl-C stops a query.
   \d        list tables and views
   \d NAME   list a table's columns
-  \df       list the time filters
+  \df       list the filters and analyses
   \timing   show how long statements take, or stop showing it
   \q        quit";
+
+const TABLES: &str = "SELECT table_name AS name, lower(table_type) AS type \
+    FROM information_schema.tables WHERE table_schema = 'public' ORDER BY 1";
 
 const KEYWORDS: &str = "ALTER AND AS BETWEEN BY CASE COPY CREATE DESC DISTINCT DROP ELSE END EXISTS EXPLAIN FEED FIGURE FILTER \
     FROM GROUP HAVING INTERVAL JOIN LEFT LIKE LIMIT NOT NULL ORDER OVER PARTITION SELECT TEMP THEN UNION USING VALUES VIEW WHEN WHERE WITH";
@@ -54,7 +60,7 @@ impl Completer for Vocabulary {
             .cloned()
             .chain(keywords)
             .filter(|word| !typed.is_empty() && word.starts_with(typed));
-        Ok((start, itertools::Itertools::unique(words).collect()))
+        Ok((start, words.unique().collect()))
     }
 }
 
@@ -73,6 +79,11 @@ impl Validator for Vocabulary {
     }
 }
 
+fn describe(function: &str, arguments: &str, description: &str) -> io::Result<()> {
+    let [function, arguments, description] = [function, arguments, description].map(printable);
+    writeln!(Output, "{function}({arguments})\n    {description}")
+}
+
 pub async fn run(mut runner: Runner) -> Result<()> {
     let config = Config::builder()
         .auto_add_history(true)
@@ -86,7 +97,11 @@ pub async fn run(mut runner: Runner) -> Result<()> {
         .join(".tine_history");
     // The prompt works without a history, as on a first run or in a read-only home.
     let _ = editor.load_history(&history);
-    eprintln!(r"Tine {}. Type \? for help.", env!("CARGO_PKG_VERSION"));
+    say(concat!(
+        "Tine ",
+        env!("CARGO_PKG_VERSION"),
+        r". Type \? for help."
+    ));
     let mut timing = false;
     loop {
         editor.set_helper(Some(Vocabulary(runner.session.vocabulary().await?)));
@@ -100,11 +115,15 @@ pub async fn run(mut runner: Runner) -> Result<()> {
         let command = line.trim().trim_end_matches(';');
         let sql = match command.split_once(' ').unwrap_or((command, "")) {
             (r"\q" | "exit" | "quit", "") => return Ok(()),
-            (r"\d" | r"\dt", "") => "SELECT table_name AS name, lower(table_type) AS type FROM information_schema.tables \
-                 WHERE table_schema = 'public' ORDER BY 1".to_owned(),
+            (r"\d" | r"\dt", "") => TABLES.to_owned(),
             (r"\d", table) => format!("DESCRIBE {table}"),
             (r"\df", _) => {
-                filters().iter().for_each(|filter| println!("{}({})\n    {}", filter.name, filter.arguments, filter.description));
+                for filter in filters() {
+                    describe(filter.name, filter.arguments, filter.description)?;
+                }
+                for function in runner.session.functions() {
+                    describe(&function.name, &function.arguments, &function.description)?;
+                }
                 continue;
             }
             (r"\timing", _) => {
@@ -112,7 +131,7 @@ pub async fn run(mut runner: Runner) -> Result<()> {
                 continue;
             }
             (other, _) if other.starts_with('\\') || other == "help" => {
-                println!("{HELP}");
+                writeln!(Output, "{HELP}")?;
                 continue;
             }
             _ => line,
@@ -123,17 +142,16 @@ pub async fn run(mut runner: Runner) -> Result<()> {
                 .run(&parse(&sql)?, &mut BufWriter::new(io::stdout()))
                 .await
         };
-        match interruptible(async {
+        let statements = async {
             statements
                 .await
                 .map_err(|error| Failure::in_sql(error, &sql))
-        })
-        .await
-        {
-            Ok(()) if timing => eprintln!(
-                "Took {}",
-                format_duration(started.elapsed().as_nanos() as i128)
-            ),
+        };
+        match interruptible(statements).await {
+            Ok(()) if timing => {
+                let took = format_duration(started.elapsed().as_nanos() as i128);
+                say(format_args!("Took {took}"));
+            }
             Ok(()) => {}
             Err(failure) => drop(failure.report()),
         }

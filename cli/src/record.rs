@@ -39,9 +39,12 @@ impl Record {
     #[cfg(target_os = "linux")]
     pub async fn run(self, global: &Global) -> Result<()> {
         use tine_engine::live::{Stop, Target, produce};
-        use tine_engine::output::printable;
         use tine_engine::{Error, ErrorKind};
         use tine_record::Subject;
+
+        use crate::ingest::follow::conclude;
+        use crate::signals::stop_signal;
+        use crate::terminal::say;
 
         // Arguments may hold secrets, so the source has only the program.
         let (subject, source, program) = match self.pid {
@@ -81,35 +84,32 @@ impl Record {
             ..self.landing.target(name)
         };
         let (stop, started) = (Stop::default(), std::time::Instant::now());
+        let news = format!(
+            "Recording {} as the live feed \"{}\".",
+            target.source, target.name
+        );
+        let writer = engine.live_writer(target, Default::default())?;
         if self.pid.is_some() {
-            let (signal, stop) = (crate::serve::stop_signal()?, stop.clone());
-            let name = printable(&target.name);
-            eprintln!(
-                "Recording {} as the live feed \"{name}\". Ctrl-C closes it.",
-                target.source
-            );
+            let (signal, stop) = (stop_signal()?, stop.clone());
+            say(format_args!("{news} Ctrl-C closes it."));
             let runtime = tokio::runtime::Handle::current();
             std::thread::spawn(move || {
                 runtime.block_on(signal(1));
                 stop.ask();
             });
+        } else {
+            say(news);
         }
-        let (writer, own_stop) = (
-            engine.live_writer(target, Default::default())?,
-            stop.clone(),
-        );
+        let own_stop = stop.clone();
         let produced = produce(writer, &stop, move |options, send| {
-            let warn = |warning: &str| eprintln!("warning: {warning}");
+            let warn = |warning: &str| say(format_args!("warning: {warning}"));
             let recorded =
                 tine_record::record(subject, options, send, || own_stop.is_asked(), warn);
             recorded.map_err(|error| Error::new(ErrorKind::Io, error))
         });
+        let (stored, status) = conclude(produced.await.map_err(Error::from)?, started);
         // Standard output is the command's.
-        let status = crate::ingest::follow::conclude(
-            produced.await.map_err(Error::from)?,
-            started,
-            &mut std::io::stderr(),
-        )?;
+        stored.into_iter().for_each(say);
         match status? {
             Some(status) if !status.success() => tine_record::exit_as(status),
             _ => Ok(()),

@@ -1,16 +1,14 @@
 //! `tine report`: one page with all that the packs can say about a feed.
 
-use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use tine_engine::output::{printable, write_file};
-
-use crate::failure::{Failure, Result, extension_among};
-use crate::{Global, sources};
+use crate::failure::{Result, report_all};
+use crate::terminal::say;
+use crate::{Global, outputs};
 
 #[derive(clap::Args)]
 pub struct Report {
-    /// A feed of the store, or a trace file with its extension
+    /// A feed of the store, or a trace file
     feed: String,
     /// The page to write
     #[arg(short, long, value_name = "FILE.html", default_value = "report.html")]
@@ -18,33 +16,13 @@ pub struct Report {
 }
 
 impl Report {
-    pub async fn run(mut self, global: &Global) -> Result<()> {
-        check_page_name(&self.output)?;
-        let traces = sources::feed_or_trace(&mut self.feed, &self.output)?;
-        let report = global
-            .engine(&traces, true)
-            .await?
-            .report(&self.feed)
-            .await?;
-        write_page(&self.output, &report.html).await?;
-        eprintln!(
-            "Wrote {}: {}",
-            self.output.display(),
-            printable(&report.chapters.join("; "))
-        );
-        let mut ending = Ok(());
-        for problem in report.problems {
-            Failure::from(problem).report();
-            ending = Err(Failure::Reported);
-        }
-        ending
+    pub async fn run(self, global: &Global) -> Result<()> {
+        outputs::check_page_name(&self.output)?;
+        let (engine, feed) = global.feed(&self.feed, &self.output, true).await?;
+        let report = engine.report(&feed).await?;
+        outputs::write(&self.output, &report.html).await?;
+        let chapters = report.chapters.join("; ");
+        say(format_args!("Wrote {}: {chapters}", self.output.display()));
+        report_all(report.problems)
     }
-}
-
-pub fn check_page_name(path: &Path) -> Result<()> {
-    extension_among(path, &["html", "htm"], "a web page", ".html").map(drop)
-}
-
-pub async fn write_page(path: &Path, html: &str) -> Result<()> {
-    Ok(write_file(path, async |file| Ok(file.write_all(html.as_bytes())?)).await?)
 }

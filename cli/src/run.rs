@@ -1,15 +1,18 @@
 //! `tine run`: runs a score, and says how each of its assertions fared.
 
+mod junit;
+
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
-use tine_engine::output::{RowFormat, printable, write_file};
+use tine_engine::output::{RowFormat, printable};
 use tine_engine::{Access, Error, ErrorKind, Folders, Score, Step, Value, Variables, Verdict};
 
 use crate::failure::{Failure, Result};
-use crate::sql::{Runner, read_script};
-use crate::{Global, junit, sources};
+use crate::runner::{Runner, read_script};
+use crate::terminal::Output;
+use crate::{Global, outputs, sources};
 
 #[derive(clap::Args)]
 #[command(after_help = "The exit status is 1 if an assertion failed, and 2 after any other error.")]
@@ -47,19 +50,20 @@ fn assignment(text: &str) -> Result<(String, Value), &'static str> {
 }
 
 /// How many assertions held, failed, and could not be checked.
-pub fn tally(verdicts: &[Verdict]) -> [usize; 3] {
-    let mut counts = [0; 3];
-    for verdict in verdicts {
-        counts[verdict
-            .findings
-            .as_ref()
-            .map_or(2, |findings| findings.len().min(1))] += 1;
-    }
-    counts
+fn tally(verdicts: &[Verdict]) -> [usize; 3] {
+    let found = verdicts.iter().flat_map(|verdict| &verdict.findings);
+    let (checked, held) = (
+        found.clone().count(),
+        found.filter(|it| it.is_empty()).count(),
+    );
+    [held, checked - held, verdicts.len() - checked]
 }
 
 impl Run {
     pub async fn run(self, global: &Global) -> Result<()> {
+        if let Some(junit) = &self.junit {
+            outputs::check_not_among(junit, self.traces.iter().chain([&self.score]))?;
+        }
         let sql = read_script(&self.score, &self.traces)?;
         let mut verdicts = Vec::new();
         let ended = self.perform(global, &sql, &mut verdicts).await;
@@ -69,8 +73,8 @@ impl Run {
                 _ => None,
             };
             let xml = junit::write(&self.score.to_string_lossy(), &verdicts, stopped_by);
-            path.parent().map(std::fs::create_dir_all).transpose()?;
-            write_file(path, async |file| Ok(file.write_all(xml.as_bytes())?)).await?;
+            path.parent().map(outputs::make_folder).transpose()?;
+            outputs::write(path, xml).await?;
         }
         ended?;
         let [passed, failed, unchecked] = tally(&verdicts);
@@ -128,7 +132,7 @@ impl Run {
                     .print(&statement, outcome, &mut out)
                     .await
                     .map_err(in_score)?,
-                Step::Wrote(path) => eprintln!("Wrote {}", printable(&path.to_string_lossy())),
+                Step::Wrote(path) => outputs::announce(&path),
                 Step::Checked(verdict) => {
                     self.print(&verdict)?;
                     if let Err(error) = &verdict.findings {
@@ -158,25 +162,5 @@ impl Run {
         let evidence = evidence.map(|folder| format!("evidence: {}", folder.display()));
         (findings.iter().chain(&evidence))
             .try_for_each(|line| writeln!(Output, "      {}", printable(line)))
-    }
-}
-
-/// Standard output, whose closing must not let a gate pass unchecked.
-struct Output;
-
-fn unless_closed(written: io::Result<()>) -> io::Result<()> {
-    written.or_else(|error| match error.kind() {
-        io::ErrorKind::BrokenPipe => Ok(()),
-        _ => Err(error),
-    })
-}
-
-impl Write for Output {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        unless_closed(io::stdout().write_all(bytes)).map(|()| bytes.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        unless_closed(io::stdout().flush())
     }
 }

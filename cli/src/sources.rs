@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
 use tine_engine::Error;
-use tine_ingest::without_extensions;
+use tine_ingest::{Source, without_extensions};
 
-use crate::failure::{Failure, Result};
+use crate::failure::Result;
 
 pub struct SourceFile {
     /// `-` is standard input.
@@ -20,6 +20,13 @@ pub struct SourceFile {
 
 pub fn is_stdin(path: &Path) -> bool {
     path == Path::new("-")
+}
+
+pub fn open(path: &Path) -> Source {
+    match is_stdin(path) {
+        true => Source::Stream(Box::new(io::stdin())),
+        false => Source::File(path.into()),
+    }
 }
 
 pub fn cannot_read(path: &Path, error: io::Error) -> Error {
@@ -56,8 +63,12 @@ pub fn find(arguments: &[PathBuf]) -> Result<Vec<SourceFile>> {
         .collect())
 }
 
-/// In order of name, without hidden files, and without following links to folders.
+/// In order of name, without hidden files or stores, and without following links to folders.
 fn list_folder(folder: &Path, files: &mut Vec<(PathBuf, bool)>) -> Result<()> {
+    // A store's Parquet files would pass for traces, and the usual one lies among the user's.
+    if folder.join("log").is_dir() && folder.join("manifests").is_dir() {
+        return Ok(());
+    }
     let entries = folder
         .read_dir()
         .and_then(Iterator::collect::<io::Result<Vec<_>>>);
@@ -74,24 +85,7 @@ fn list_folder(folder: &Path, files: &mut Vec<(PathBuf, bool)>) -> Result<()> {
     Ok(())
 }
 
-/// If `feed` names a trace file, returns that and changes `feed` to the name that it will get.
-pub fn feed_or_trace(feed: &mut String, output: &Path) -> Result<Vec<PathBuf>> {
-    // A file may well have the name of the feed that was made from it, but not with an extension.
-    let path = PathBuf::from(&feed);
-    let traces = Vec::from_iter((path.is_file() && has_known_extension(&path)).then_some(path));
-    if let Some(file) = find(&traces)?.pop() {
-        if output.canonicalize().ok() == Some(file.path.canonicalize()?) {
-            return Err(Failure::usage(
-                "the output would overwrite its own trace",
-                "give -o another file",
-            ));
-        }
-        *feed = file.feed;
-    }
-    Ok(traces)
-}
-
-fn has_known_extension(path: &Path) -> bool {
+pub fn has_known_extension(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     without_extensions(&name) != name
 }

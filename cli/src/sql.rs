@@ -1,18 +1,16 @@
 //! `tine sql`: runs statements from an argument, a file, standard input or a prompt.
 
-use std::io::{self, BufWriter, IsTerminal, Write};
+use std::io::{self, BufWriter, IsTerminal};
 use std::path::{Path, PathBuf};
 
-use clap::ValueEnum;
-use tine_engine::output::{RowFormat, write_file, write_rows};
-use tine_engine::{
-    Access, Command, Error, ErrorKind, Outcome, Session, Statement, parse, read_text,
-    read_text_file,
-};
+use tine_engine::output::{RowFormat, write_file};
+use tine_engine::{Access, parse};
 
 use crate::failure::{Failure, Result};
-use crate::sources::is_stdin;
-use crate::{Global, interruptible, prompt};
+use crate::runner::{Runner, SCRIPT_HELP, read_script};
+use crate::signals::interruptible;
+use crate::terminal::say;
+use crate::{Global, outputs, prompt, sources};
 
 #[derive(clap::Args)]
 pub struct Sql {
@@ -24,9 +22,9 @@ pub struct Sql {
     /// Read the statements from a file, or from standard input with -
     #[arg(short, long)]
     file: Option<PathBuf>,
-    /// [default: as -o's extension says, else table]
-    #[arg(long)]
-    format: Option<Format>,
+    /// How to write the results [default: as -o's extension says, else table]
+    #[arg(long, value_parser = ["table", "csv", "tsv", "json", "parquet", "arrow"])]
+    format: Option<String>,
     /// Write the results to a file
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
@@ -35,31 +33,12 @@ pub struct Sql {
     raw: bool,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-enum Format {
-    Table,
-    Csv,
-    Tsv,
-    Json,
-    Parquet,
-    Arrow,
-}
-
-/// Runs statements and prints what they give.
-pub struct Runner {
-    pub session: Session,
-    format: RowFormat,
-    /// Whether the output already holds a result.
-    printed: bool,
-}
-
 impl Sql {
     pub async fn run(mut self, global: &Global) -> Result<()> {
-        if let Some(trace) = self
-            .sql
-            .take_if(|first| self.file.is_some() || Path::new(first).exists() || first == "-")
-        {
-            self.traces.insert(0, trace.into());
+        self.sort_arguments()?;
+        let format = self.format()?;
+        if let Some(output) = &self.output {
+            outputs::check_not_among(output, self.traces.iter().chain(&self.file))?;
         }
         let script = match (self.sql.take(), &self.file) {
             (Some(sql), _) => Some(sql),
@@ -71,12 +50,12 @@ impl Sql {
         };
         let Some(script) = script else {
             let engine = interruptible(global.engine(&self.traces, true)).await?;
-            return prompt::run(self.runner(engine.session(Access::Local))).await;
+            return prompt::run(Runner::new(engine.session(Access::Local), format)).await;
         };
         let statements = parse(&script).map_err(|error| Failure::in_sql(error, &script))?;
         interruptible(async {
             let engine = global.engine(&self.traces, statements.len() > 1).await?;
-            let mut runner = self.runner(engine.session(Access::Local));
+            let mut runner = Runner::new(engine.session(Access::Local), format);
             let result = match &self.output {
                 Some(path) => {
                     write_file(path, async |file| runner.run(&statements, file).await).await
@@ -87,95 +66,67 @@ impl Sql {
                         .await
                 }
             };
-            result.map_err(|error| Failure::in_sql(error, &script))
+            result.map_err(|error| Failure::in_sql(error, &script))?;
+            if self.traces.is_empty() && matches!(engine.store_exists().await, Ok(false)) {
+                say(format_args!(
+                    "warning: there is no store at {}, so the tables are empty\n  \
+                     help: name a trace after the SQL, or store it with tine ingest",
+                    global.store
+                ));
+            }
+            Ok(())
         })
         .await
     }
 
-    fn runner(&self, session: Session) -> Runner {
-        let chosen = self
-            .format
-            .and_then(|format| Some(format.to_possible_value()?.get_name().to_owned()));
-        let name =
-            chosen.or_else(|| Some(self.output.as_ref()?.extension()?.to_str()?.to_lowercase()));
-        let mut format = name.as_deref().and_then(RowFormat::named);
-        if let Some(RowFormat::Csv(csv)) = &mut format {
-            csv.raw = self.raw;
+    /// The first argument is a trace if the SQL comes from elsewhere.
+    fn sort_arguments(&mut self) -> Result<()> {
+        let is_word = |text: &str| !text.contains(char::is_whitespace);
+        let is_trace = |first: &mut String| {
+            let path = Path::new(first);
+            self.file.is_some()
+                || sources::is_stdin(path)
+                || path.exists()
+                || (is_word(first) && sources::has_known_extension(path))
+        };
+        let Some(first) = self.sql.take_if(is_trace) else {
+            return Ok(());
+        };
+        let is_sql = |later: &PathBuf| !later.exists() && !is_word(&later.to_string_lossy());
+        if outputs::extension(Path::new(&first)) == "sql" {
+            return Err(Failure::usage(
+                format!("{first} is a file of SQL"),
+                SCRIPT_HELP,
+            ));
+        } else if self.file.is_none() && self.traces.iter().any(is_sql) {
+            let help = format!("write tine sql \"SELECT …\" {first}");
+            return Err(Failure::usage("the SQL goes before the traces", &help));
         }
-        Runner::new(session, format.unwrap_or(RowFormat::Table))
-    }
-}
-
-pub fn read_script(path: &Path, traces: &[PathBuf]) -> Result<String> {
-    match is_stdin(path) {
-        true if traces.iter().any(|trace| is_stdin(trace)) => Err(Failure::usage(
-            "standard input cannot hold both the SQL and a trace",
-            "give the SQL as an argument",
-        )),
-        true => Ok(read_text(io::stdin(), path)?),
-        false => Ok(read_text_file(path)?),
-    }
-}
-
-impl Runner {
-    pub fn new(session: Session, format: RowFormat) -> Self {
-        Self {
-            session,
-            format,
-            printed: false,
-        }
-    }
-
-    /// Stops at the first error.
-    pub async fn run(
-        &mut self,
-        statements: &[Statement],
-        out: &mut (dyn Write + Send),
-    ) -> Result<(), Error> {
-        self.printed = false;
-        for statement in statements {
-            match self.session.execute(statement, Vec::new()).await? {
-                Outcome::Done(tag) => eprintln!("{tag}"),
-                outcome => self.print(statement, outcome, out).await?,
-            }
-        }
+        self.traces.insert(0, first.into());
         Ok(())
     }
 
-    pub async fn print(
-        &mut self,
-        statement: &Statement,
-        outcome: Outcome,
-        out: &mut (dyn Write + Send),
-    ) -> Result<(), Error> {
-        match (outcome, &statement.command) {
-            (Outcome::CopyRows(rows), Command::Copy(copy)) => {
-                write_rows(&RowFormat::for_copy(copy)?, rows, out).await?;
+    fn format(&self) -> Result<RowFormat> {
+        let file = self.output.as_deref().unwrap_or(Path::new(""));
+        let name = (self.format.clone()).unwrap_or_else(|| outputs::extension(file));
+        match RowFormat::named(&name) {
+            Some(RowFormat::Csv(mut csv)) => {
+                csv.raw = self.raw;
+                Ok(RowFormat::Csv(csv))
             }
-            (Outcome::Rows(rows) | Outcome::CopyRows(rows), _) => {
-                match (&self.format, std::mem::replace(&mut self.printed, true)) {
-                    (RowFormat::Parquet | RowFormat::Arrow, true) => {
-                        return Err(Error::new(
-                            ErrorKind::InvalidQuery,
-                            "this format holds only one result",
-                        )
-                        .with_help("write each with COPY (…) TO 'file'"));
-                    }
-                    (RowFormat::Table, true) => out.write_all(b"\n")?,
-                    _ => {}
-                }
-                write_rows(&self.format, rows, out).await?;
+            Some(RowFormat::Parquet | RowFormat::Arrow)
+                if self.output.is_none() && io::stdout().is_terminal() =>
+            {
+                let problem = format!("{name} is not text, and would garble the terminal");
+                Err(Failure::usage(problem, "write it to a file with -o"))
             }
-            (Outcome::CopyBytes(bytes), _) => out.write_all(&bytes)?,
-            (Outcome::CopyIn(_), _) => {
-                return Err(Error::new(
-                    ErrorKind::Unsupported,
-                    "COPY FROM STDIN needs a client such as psql",
-                )
-                .with_help("start tine serve"));
-            }
-            (Outcome::Done(_), _) => {}
+            Some(format) => Ok(format),
+            None if name.is_empty() => Ok(RowFormat::Table),
+            None => Err(outputs::unknown_format(
+                file,
+                "end its name in .txt, .csv, .tsv, .json, .parquet or .arrow, or give --format; \
+                 tine plot draws figures",
+            )),
         }
-        Ok(out.flush()?)
     }
 }

@@ -5,13 +5,15 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use tine_engine::Engine;
 use tine_engine::distributed::{ClusterOptions, WorkerOptions, WorkerServer};
-use tine_engine::output::printable;
-use tine_engine::{Engine, Error};
 
-use crate::Global;
-use crate::failure::{Failure, Result};
-use crate::serve::{address, stop_signal};
+use crate::failure::Result;
+use crate::global::DEFAULT_STORE;
+use crate::signals::stop_signal;
+use crate::sources::cannot_read;
+use crate::terminal::{Output, say};
+use crate::{Global, address, passwords};
 
 #[derive(clap::Args)]
 #[command(
@@ -20,7 +22,7 @@ use crate::serve::{address, stop_signal};
 )]
 pub struct Worker {
     /// Where to listen for servers: HOST:PORT, or a port of 127.0.0.1
-    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7533", value_parser = address)]
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7533", value_parser = address::parse)]
     listen: SocketAddr,
     /// The PEM certificate chain for TLS, which is required off loopback
     #[arg(long, value_name = "FILE", requires = "tls_key")]
@@ -30,36 +32,25 @@ pub struct Worker {
     tls_key: Option<PathBuf>,
 }
 
-fn password() -> Result<String> {
-    let password = std::env::var("TINE_PASSWORD").ok();
-    password.filter(|it| !it.is_empty()).ok_or_else(|| {
-        Failure::usage(
-            "workers need a password",
-            "set $TINE_PASSWORD to the same one for the server and each worker",
-        )
-    })
-}
-
 fn read(path: &Path) -> Result<Vec<u8>> {
-    Ok(std::fs::read(path).map_err(|error| Error::from(error).about(path.display()))?)
+    Ok(std::fs::read(path).map_err(|error| cannot_read(path, error))?)
 }
 
 impl Worker {
     pub async fn run(self, global: &Global) -> Result<()> {
         let options = WorkerOptions {
             address: self.listen,
-            password: password()?,
+            password: passwords::for_workers()?,
             tls: match self.tls_cert.zip(self.tls_key) {
                 Some((certificate, key)) => Some((read(&certificate)?, read(&key)?)),
                 None => None,
             },
-            own_store: global.store != "./tine-store",
+            own_store: global.store != DEFAULT_STORE,
         };
         let server = WorkerServer::bind(&*global.engine(&[], true).await?, options)?;
         let stop = stop_signal()?;
-        eprintln!("Waiting for tasks from tine serve --workers URL. Ctrl-C stops the worker.");
-        // Whoever started the worker may have stopped reading.
-        let _ = writeln!(std::io::stdout(), "{}", server.url());
+        say("Waiting for tasks from tine serve --workers URL. Ctrl-C stops the worker.");
+        writeln!(Output, "{}", server.url())?;
         tokio::select! {
             ended = server.run() => Ok(ended?),
             () = stop(1) => Ok(()),
@@ -79,20 +70,20 @@ pub struct Workers {
 }
 
 impl Workers {
-    /// Also starts the upkeep of the store.
     pub async fn attach(&self, engine: &Arc<Engine>) -> Result<()> {
-        engine.keep_tidy(|error| _ = Failure::from(error).report())?;
         if self.workers.is_empty() {
             return Ok(());
         }
         let options = ClusterOptions {
             workers: self.workers.clone(),
-            password: password()?,
+            password: passwords::for_workers()?,
             authority: self.workers_ca.as_deref().map(read).transpose()?,
         };
         for absent in engine.use_workers(options).await? {
-            let absent = printable(&absent.message);
-            eprintln!("warning: {absent}; it will be used once it answers");
+            let absent = absent.message;
+            say(format_args!(
+                "warning: {absent}; it will be used once it answers"
+            ));
         }
         Ok(())
     }

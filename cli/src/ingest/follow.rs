@@ -1,17 +1,19 @@
 //! `tine ingest --follow` and `--replay`, and what every command that writes a live feed shares.
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use tine_engine::live::{self, Existing, Notice, Produced, Retention, Source, Stop, Target};
-use tine_engine::output::printable;
 use tine_engine::{Error, Ingested};
 use tine_ingest::Options;
 
+use super::summary::summary;
 use crate::Global;
 use crate::failure::{Failure, Result};
-use crate::serve::stop_signal;
-use crate::sources::{cannot_read, feed_name, is_stdin};
+use crate::signals::stop_signal;
+use crate::sources::{self, cannot_read, feed_name, is_stdin};
+use crate::terminal::{Output, say};
 
 #[derive(clap::Args, Default)]
 #[command(next_help_heading = "Options for live feeds")]
@@ -91,25 +93,20 @@ impl LiveFlags {
         let writer = (global.engine(&[], false).await?).live_writer(target, options)?;
         let (stop, started) = (Stop::default(), Instant::now());
         let (first, second) = (stop_signal()?, stop_signal()?);
-        let (shown, verb) = (printable(&origin).into_owned(), self.verb());
-        eprintln!(
-            "{verb} {shown} as the live feed \"{}\". Ctrl-C closes it.",
-            printable(&name)
-        );
+        let verb = if self.follow { "Following" } else { "Playing" };
+        say(format_args!(
+            "{verb} {origin} as the live feed \"{name}\". Ctrl-C closes it."
+        ));
         let work = async {
             let Some(speed) = self.replay else {
-                let notice = move |notice| tell(&shown, notice);
+                let notice = move |notice| tell(&origin, notice);
                 return live::follow(writer, source, self.reconnect, &stop, notice).await;
             };
-            let trace = match is_stdin(path) {
-                true => tine_ingest::Source::Stream(Box::new(std::io::stdin())),
-                false => tine_ingest::Source::File(path.clone()),
-            };
-            live::replay(writer, trace, speed, &stop).await
+            live::replay(writer, sources::open(path), speed, &stop).await
         };
         let signals = async {
             first(1).await;
-            eprintln!("Closing the feed. Ctrl-C again leaves it live.");
+            say("Closing the feed. Ctrl-C again leaves it live.");
             stop.ask();
             second(2).await;
         };
@@ -117,12 +114,11 @@ impl LiveFlags {
             produced = work => produced.map_err(Error::from)?,
             () = signals => return Err(Failure::Interrupted),
         };
-        let outcome = conclude(produced, started, &mut std::io::stdout())?;
+        let (stored, outcome) = conclude(produced, started);
+        if let Some(summary) = stored {
+            writeln!(Output, "{summary}")?;
+        }
         Ok(outcome.map_err(|error| error.about(path.display()))?)
-    }
-
-    fn verb(&self) -> &'static str {
-        if self.follow { "Following" } else { "Playing" }
     }
 
     /// Also what `feeds.source` says of it, and its feed's usual name.
@@ -168,17 +164,18 @@ fn tell(source: &str, notice: Notice) {
         Notice::Unavailable(why) => format!("Waiting for the source: {why}"),
         Notice::Doubt(why) => format!("warning: no rows can be read so far: {why}"),
     };
-    text.lines()
-        .for_each(|line| eprintln!("{}", printable(line)));
+    say(text);
 }
 
-/// Summarises the feed, and returns what became of its source.
+/// The summary of the feed, if one was stored, and what became of its source.
 pub fn conclude<T>(
     produced: Produced<T, impl Into<Error>>,
     started: Instant,
-    out: &mut impl std::io::Write,
-) -> Result<Result<T, Error>> {
-    if let Some(closed) = produced.feed {
+) -> (Option<String>, Result<T, Error>) {
+    if produced.feed.is_none() && produced.outcome.is_ok() {
+        say("warning: the source gave nothing, so no feed was stored");
+    }
+    let stored = produced.feed.map(|closed| {
         let ingested = Ingested {
             feed: closed.entry,
             feedlets: closed.description.feedlets.len(),
@@ -186,9 +183,7 @@ pub fn conclude<T>(
             properties: closed.description.properties,
             already_there: false,
         };
-        crate::ingest::summarise_to(out, &ingested, started)?;
-    } else if produced.outcome.is_ok() {
-        eprintln!("warning: the source gave nothing, so no feed was stored");
-    }
-    Ok(produced.outcome.map_err(Into::into))
+        summary(&ingested, started)
+    });
+    (stored, produced.outcome.map_err(Into::into))
 }

@@ -1,15 +1,14 @@
 //! The part of `tine serve` that runs schedules.
 
-use std::io::Write;
 use std::path::PathBuf;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tine_engine::output::printable;
-use tine_engine::{Engine, Folders, Scheduler};
+use tine_engine::{Engine, Folders, Run, Scheduler};
 
 use crate::failure::{Failure, Result};
+use crate::terminal::say;
 
 /// How late a run may start. Each look at the store is a request, which S3 charges for.
 const POLL: Duration = Duration::from_millis(100);
@@ -69,27 +68,7 @@ impl Schedules {
             for news in scheduler.tick().await {
                 match news {
                     Ok(run) if self.once || run.error.is_some() => {
-                        let feed = run
-                            .feed
-                            .map(|feed| format!(" on {feed}"))
-                            .unwrap_or_default();
-                        let status = run
-                            .error
-                            .as_ref()
-                            .map_or("ok".into(), |error| format!("failed: {error}"));
-                        let files = run
-                            .files
-                            .map(|folder| format!("\n  files: {}", folder.display()));
-                        let text = format!(
-                            "{}, run {}{feed}: {status}{}",
-                            run.schedule,
-                            run.number,
-                            files.unwrap_or_default()
-                        );
-                        // Whoever started the server may have stopped reading.
-                        let _ = text.lines().try_for_each(|line| {
-                            writeln!(std::io::stderr(), "{}", printable(line))
-                        });
+                        tell(&run);
                         if self.once && run.error.is_some() {
                             ending = Err(Failure::AssertionsFailed);
                         }
@@ -114,5 +93,15 @@ impl Schedules {
                 };
             }
         }
+    }
+}
+
+fn tell(run: &Run) {
+    let feed = run.feed.as_ref().map(|feed| format!(" on {feed}"));
+    let status = (run.error.as_ref()).map_or("ok".into(), |error| format!("failed: {error}"));
+    let (schedule, number, feed) = (&run.schedule, run.number, feed.unwrap_or_default());
+    say(format_args!("{schedule}, run {number}{feed}: {status}"));
+    if let Some(folder) = &run.files {
+        say(format_args!("  files: {}", folder.display()));
     }
 }

@@ -53,7 +53,7 @@ pub fn write(score: &str, verdicts: &[Verdict], stopped_by: Option<&Error>) -> S
         );
     }
     let stops = usize::from(stopped_by.is_some());
-    let [_, failures, errors] = crate::run::tally(verdicts);
+    let [_, failures, errors] = super::tally(verdicts);
     let counts = format!(
         "tests=\"{}\" failures=\"{failures}\" errors=\"{}\"",
         verdicts.len() + stops,
