@@ -26,8 +26,13 @@ async fn stored_analyses_serve_every_client_and_only_the_owner_changes_them() {
     assert_eq!(value(&reader, listed).await, "Counts long calls");
 
     // As psql's \sf asks.
-    let shown = "SELECT pg_get_functiondef('calls'::pg_catalog.regproc::pg_catalog.oid)";
-    assert_eq!(value(&reader, shown).await, function);
+    for name in [
+        "'calls'::regproc",
+        "'calls(text, bigint)'::pg_catalog.regprocedure",
+    ] {
+        let shown = format!("SELECT pg_get_functiondef({name}::pg_catalog.oid)");
+        assert_eq!(value(&reader, &shown).await, function);
+    }
 
     let mut copy = std::pin::pin!(owner.copy_in("COPY t FROM STDIN").await.unwrap());
     copy.send(&b"1\n2\n"[..]).await.unwrap();

@@ -122,6 +122,8 @@ pub fn planning(text: &str) -> Error {
     {
         invalid(&format!("there is no operator {}", in_sql_types(operation)))
             .with_help("cast one side, as in x::bigint or x::text")
+    } else if text.starts_with("Too many columns!") {
+        invalid("a subquery must give only one column here")
     } else if text.starts_with("Correlated scalar subquery must be aggregated") {
         invalid("a subquery that refers to the outer query must aggregate")
             .with_help("select max(x), or first_value(x ORDER BY y), in place of x")

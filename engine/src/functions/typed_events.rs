@@ -9,7 +9,6 @@ use arrow::array::AsArray;
 use datafusion::sql::sqlparser::ast::{self, FunctionArg, FunctionArgExpr, Query, TableFactor};
 
 use serde_json::Value;
-use tine_schema::Table;
 
 use crate::planning::Planning;
 use crate::postgres::quote_literal;
@@ -21,6 +20,7 @@ use crate::{Error, ErrorKind, Result, feeds};
 const EVENTS_TO_INFER_FROM: usize = 10_000;
 
 const MOST_ATTRIBUTES: usize = 1000;
+const MOST_SUGGESTED: usize = 10_000;
 
 fn for_calls(
     statement: &mut ast::Statement,
@@ -33,6 +33,14 @@ fn for_calls(
             visit(table, args);
         }
     });
+}
+
+/// A table and a `WHERE`.
+fn events_of(feed: Option<&String>) -> String {
+    let condition = feed.map_or("true".into(), |feed| {
+        format!("feed = {}", quote_literal(feed))
+    });
+    format!("public.events WHERE {condition}")
 }
 
 /// Attributes by name, in order of appearance, each with a type that holds all its values.
@@ -98,13 +106,7 @@ impl Planning {
                 .with_help("write typed_events('Order', feed => 'run')")
             })?;
         let (name, feed) = (&texts[0], texts.get(1));
-        let of_feed = feed
-            .map(|feed| format!(" AND feed = {}", quote_literal(feed)))
-            .unwrap_or_default();
-        let rows = format!(
-            "public.events WHERE name = {}{of_feed}",
-            quote_literal(name)
-        );
+        let rows = format!("{} AND name = {}", events_of(feed), quote_literal(name));
 
         let attributes = self.attributes(name, feed, &rows).await?;
         let mut columns = ["feed", "feedlet", "thread", "ts", "time", "seq", "name"]
@@ -156,18 +158,7 @@ impl Planning {
             .await?;
         let sample = self.first_rows(plan, EVENTS_TO_INFER_FROM).await?;
         if declared.is_empty() && sample.num_rows() == 0 {
-            let known = manifests
-                .iter()
-                .filter_map(|manifest| manifest.tables.get(&Table::Events))
-                .flat_map(|events| &events.names);
-            // The list may have the names of intervals too.
-            let known = known.map(String::as_str).filter(|known| *known != name);
-            return Err(Error::unknown(
-                ErrorKind::UndefinedObject,
-                "event type",
-                name,
-                known,
-            ));
+            return Err(self.no_such_type(name, feed).await?);
         }
         let objects = sample.column(0).as_string_view().iter().flatten();
         for object in
@@ -186,5 +177,22 @@ impl Planning {
             }
         }
         Ok(attributes)
+    }
+
+    async fn no_such_type(&self, name: &str, feed: Option<&String>) -> Result<Error> {
+        let names = parse_query(&format!(
+            "SELECT DISTINCT name FROM {} ORDER BY 1",
+            events_of(feed)
+        ))?;
+        let names = self
+            .first_rows(self.plan_query(names).await?, MOST_SUGGESTED)
+            .await?;
+        let known = names.column(0).as_string_view().iter().flatten();
+        Ok(Error::unknown(
+            ErrorKind::UndefinedObject,
+            "event type",
+            name,
+            known,
+        ))
     }
 }

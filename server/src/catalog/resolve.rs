@@ -164,6 +164,7 @@ fn cast_as_lookup(value: &Expr, to: &str) -> Option<Expr> {
         ("regnamespace", true) => "to_regnamespace($1)",
         ("regnamespace", false) => "pg_regnamespace_name($1)",
         ("regproc", _) => "pg_regproc_name($1)",
+        ("regprocedure", true) => "pg_regproc_name(split_part($1, '(', 1))",
         ("oid", _) => match value {
             Expr::Function(call) if last_name(&call.name) == "pg_regclass_name" => {
                 return arguments(call).first().copied().cloned();
