@@ -7,8 +7,9 @@ use std::borrow::Cow;
 /// `Queue.put(int)` are both `Queue.put`.
 pub fn short(name: &str) -> &str {
     // Go's `pkg.(*Type).Method` and C++'s `(anonymous namespace)::f` have brackets inside.
+    let last_scope = name.rfind(")::");
     let opens_tail = |&(at, _): &(usize, &str)| {
-        at > 0 && !name[..at].ends_with(['.', ':']) && name.rfind(")::").is_none_or(|end| end < at)
+        at > 0 && !name[..at].ends_with(['.', ':']) && last_scope < Some(at)
     };
     let tail = name.match_indices('(').find(opens_tail);
     let name = tail.map_or(name, |(at, _)| name[..at].trim_end());

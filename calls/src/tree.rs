@@ -28,6 +28,12 @@ struct Scope {
     sought: IdSet,
 }
 
+impl Scope {
+    fn bytes(&self) -> usize {
+        self.seen.bytes() + self.sought.bytes()
+    }
+}
+
 struct Frame {
     under: Place,
     place: Place,
@@ -40,6 +46,8 @@ pub struct CallTree {
     roots: Vec<u32>,
     scopes: Vec<Scope>,
     scope: usize,
+    /// Of all scopes but that one. Summing a great many for each batch would be slow.
+    idle_bytes: usize,
     nest: Nest<Frame>,
     is_second_pass: bool,
     /// By scope and id: the node of a sought call, and a root that stands in for it meanwhile.
@@ -54,6 +62,7 @@ impl CallTree {
             roots: Vec::new(),
             scopes: Vec::new(),
             scope: 0,
+            idle_bytes: 0,
             nest: Nest::default(),
             is_second_pass: false,
             found: HashMap::default(),
@@ -75,6 +84,8 @@ impl CallTree {
         if self.scopes.len() <= scope {
             self.scopes.resize_with(scope + 1, Scope::default);
         }
+        self.idle_bytes += self.scopes[self.scope].bytes();
+        self.idle_bytes -= self.scopes[scope].bytes();
         (self.scope, self.scopes[scope].group) = (scope, group);
     }
 
@@ -191,12 +202,11 @@ impl CallTree {
     }
 
     pub fn bytes(&self) -> usize {
-        // Only the latest scope grows, and summing a great many for each batch would be slow.
-        let scope = self.scopes.get(self.scope);
-        let sets = scope.map_or(0, |scope| scope.seen.bytes() + scope.sought.bytes());
         let copies = 1 + usize::from(self.is_second_pass);
         copies * self.forest.bytes()
-            + (sets + size_of::<Scope>()) * self.scopes.len()
+            + self.scopes.get(self.scope).map_or(0, Scope::bytes)
+            + self.idle_bytes
+            + crate::vec_bytes(&self.scopes)
             + self.nest.bytes()
             + crate::map_bytes(&self.found)
             + crate::map_bytes(&self.stand_ins)

@@ -247,18 +247,12 @@ impl Legend for Directory {
     }
 
     fn describe(&self, feed: &mut FeedDescription) {
-        let wall_offset = self.wall_offset;
         feed.type_space.clone_from(&self.type_space);
         feed.properties.clone_from(&self.properties);
         feed.event_types.clone_from(&self.event_types);
-        let (first, last) = feed.span.unwrap_or_default();
-        let fits = |offset: &i64| {
-            first
-                .checked_add(*offset)
-                .and(last.checked_add(*offset))
-                .is_some()
-        };
-        (feed.clock, feed.wall_offset) = match wall_offset {
+        let (_, last) = feed.span.unwrap_or_default();
+        let fits = |&offset: &i64| feed.can_shift(offset);
+        (feed.clock, feed.wall_offset) = match self.wall_offset {
             None if WALL_CLOCK_TIMES.contains(&last) => (Some("realtime".into()), Some(0)),
             offset => (self.clock.clone(), offset.filter(fits)),
         };

@@ -1,7 +1,6 @@
 //! Why a source could not be read, and what to do about it.
 
 use std::io;
-use std::path::PathBuf;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -50,11 +49,11 @@ pub enum Error {
     Read { position: u64, cause: io::Error },
 
     #[error(
-        "cannot keep temporary rows in {}: {cause}\n  \
-         help: make room there, or raise --memory",
-        folder.display()
+        "cannot keep temporary rows in {folder}: {0}\n  \
+         help: make room there, name another folder with $TMPDIR, or raise --memory",
+        folder = std::env::temp_dir().display()
     )]
-    Spill { folder: PathBuf, cause: io::Error },
+    Spill(io::Error),
 
     #[error("cannot store the rows: {0}\n  help: check that the store is writable and has room")]
     Sink(io::Error),
@@ -87,3 +86,16 @@ impl Error {
 }
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Fails if something that must stay in memory has outgrown its share of the budget.
+#[inline]
+pub fn check_size(what: &'static str, bytes: usize, limit: usize, position: u64) -> Result<()> {
+    if bytes > limit {
+        return Err(Error::TooLarge {
+            position,
+            what,
+            limit,
+        });
+    }
+    Ok(())
+}

@@ -5,7 +5,7 @@
 
 use std::fs::File;
 use std::io::{self, BufReader, Cursor, ErrorKind, Read, Seek, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
@@ -15,7 +15,7 @@ use flate2::bufread::MultiGzDecoder;
 use twox_hash::XxHash3_128;
 
 use crate::anomaly::{Anomalies, Oddity};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, check_size};
 use crate::live::Arrivals;
 use crate::{OnProgress, Progress, Source};
 
@@ -203,33 +203,24 @@ impl<'a> Input<'a> {
     /// All that is left, for a format that cannot be read in pieces.
     pub fn read_whole(&mut self, limit: usize) -> Result<Vec<u8>> {
         let mut content = Vec::new();
-        if self.append(limit + 1, &mut content)? {
-            return Err(Error::TooLarge {
-                position: 0,
-                what: "the profile takes",
-                limit,
-            });
-        }
+        self.append(limit + 1, &mut content)?;
+        check_size("the profile takes", content.len(), limit, 0)?;
         Ok(content)
     }
 
     /// The whole content as a file, for a format that keeps its index at the end.
-    pub fn seekable(&mut self, folder: &Path) -> Result<File> {
-        let no_room = |cause| Error::Spill {
-            folder: folder.into(),
-            cause,
-        };
+    pub fn seekable(&mut self) -> Result<File> {
         let mut file = match &self.plain_file {
             Some(path) => File::open(path).map_err(Error::Open)?,
-            None => tempfile::tempfile_in(folder).map_err(no_room)?,
+            None => tempfile::tempfile().map_err(Error::Spill)?,
         };
         let mut buffer = vec![0; COMPRESSED_BUFFER_BYTES];
         while let filled @ 1.. = self.fill(&mut buffer)? {
             if self.plain_file.is_none() {
-                file.write_all(&buffer[..filled]).map_err(no_room)?;
+                file.write_all(&buffer[..filled]).map_err(Error::Spill)?;
             }
         }
-        file.rewind().map_err(no_room)?;
+        file.rewind().map_err(Error::Spill)?;
         Ok(file)
     }
 

@@ -54,7 +54,7 @@ pub use recorder::Recorder;
 pub use table::{Decimal, TableOptions, Template, Unit, read_batches};
 
 /// What to strip from a file's name to make the default name of its feed.
-pub const EXTENSIONS: &[&str] = &[
+const EXTENSIONS: &[&str] = &[
     "gz",
     "zst",
     "zstd",
@@ -81,7 +81,7 @@ pub const EXTENSIONS: &[&str] = &[
     "parquet",
 ];
 
-/// A file's name less the [`EXTENSIONS`] at its end.
+/// A file's name less the extensions of traces and of compression.
 pub fn without_extensions(mut name: &str) -> &str {
     while let Some((stem, extension)) = name.rsplit_once('.')
         && !stem.is_empty()
@@ -105,10 +105,9 @@ pub struct Options {
     pub table: TableOptions,
     /// The source is another machine's, so no file that it names is opened here.
     pub from_network: bool,
-    /// Bytes for everything in this crate. Rows beyond it go to `spill_dir`.
+    /// Bytes for everything in this crate. Rows beyond it go to a temporary file.
     pub memory: usize,
     pub threads: usize,
-    pub spill_dir: PathBuf,
 }
 
 impl Default for Options {
@@ -122,7 +121,6 @@ impl Default for Options {
             from_network: false,
             memory: 1 << 30,
             threads: std::thread::available_parallelism().map_or(1, NonZero::get),
-            spill_dir: std::env::temp_dir(),
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Cuts text into pieces of whole lines, and pieces into lines.
 
 use crate::builder::FeedBuilder;
-use crate::error::{Error, Result};
+use crate::error::{Result, check_size};
 use crate::input::Input;
 use crate::json::Skipper;
 
@@ -50,13 +50,8 @@ impl<'a, 'b> Pieces<'a, 'b> {
             if let Some(end) = last_end(&text) {
                 self.carried = text.split_off(end);
                 break;
-            } else if text.len() > self.limit {
-                return Err(Error::TooLarge {
-                    position,
-                    what: "a record takes",
-                    limit: self.limit,
-                });
             }
+            check_size("a record takes", text.len(), self.limit, position)?;
         }
         Ok((!text.is_empty()).then_some((text, position)))
     }

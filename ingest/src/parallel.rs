@@ -7,7 +7,7 @@ use crate::builder::FeedBuilder;
 use crate::directory::Directory;
 use crate::error::Result;
 use crate::recorder::Recorder;
-use crate::workers;
+use crate::workers::{self, Relay};
 
 pub trait Piece {
     /// How many positions it takes.
@@ -34,40 +34,37 @@ pub fn read_pieces<P: Piece>(
     next: impl FnMut() -> Result<Option<(P, u64)>> + Send,
     read: impl Fn(&mut Recorder, P, u64) -> Result<()> + Sync,
 ) -> Result<Directory> {
-    let (first_turn, next_turn) = crossbeam_channel::bounded(1);
-    first_turn.send(directory).ok();
-    let source = Mutex::new((Some(next), next_turn));
+    let source = Mutex::new((Some(next), Relay::new(directory)));
     workers::run(0..builder.budget().threads, |_| {
         let mut recorder = Recorder::new(builder, "");
         recorder.keeps_numbers = false;
         loop {
-            let (pass_on, next_turn) = crossbeam_channel::bounded(1);
             let (piece, turn) = {
-                let (next, last_turn) = &mut *source.lock();
+                let (next, relay) = &mut *source.lock();
                 let piece = next.as_mut().and_then(|next| next().transpose());
                 if !matches!(piece, Some(Ok(_))) {
                     *next = None;
                 }
                 let Some(piece) = piece else { break };
-                (piece, std::mem::replace(last_turn, next_turn))
+                (piece, relay.next_turn())
             };
             let outcome = piece.and_then(|(piece, at)| {
                 let end = at + piece.length() as u64;
                 read(&mut recorder, piece, at).map(|()| (at, end))
             });
-            // With no turn to come, an earlier piece has failed and its thread says why.
-            let Ok(mut directory): Result<Directory, _> = turn.recv() else {
-                return Ok(());
+            let admit = |directory: &mut Directory| {
+                let (position, end) = outcome?;
+                directory.absorb(&mut recorder.directory);
+                recorder.hold(directory.bytes(), "the names of threads take", position)?;
+                recorder.admit(position)?;
+                recorder.collector.publish(directory, end)
             };
-            let (position, end) = outcome?;
-            directory.absorb(&mut recorder.directory);
-            recorder.hold(directory.bytes(), "the names of threads take", position)?;
-            recorder.admit(position)?;
-            recorder.collector.publish(&directory, end)?;
-            pass_on.send(directory).ok();
+            if !turn.take(admit)? {
+                return Ok(());
+            }
             recorder.settle()?;
         }
         recorder.collector.finish()
     })?;
-    Ok(source.into_inner().1.recv().expect("no thread failed"))
+    Ok(source.into_inner().1.finish())
 }

@@ -5,7 +5,7 @@ use std::ops::{Deref, DerefMut};
 use crate::anomaly::Oddity;
 use crate::builder::{Collector, FeedBuilder, Head, Legend};
 use crate::directory::{Directory, Track};
-use crate::error::{Error, Result};
+use crate::error::{Result, check_size};
 use crate::input::check_growth;
 use crate::text::lossy;
 
@@ -89,7 +89,6 @@ impl<'a> Recorder<'a> {
         }
         let category = self.category(if kind.is_empty() { b"sample" } else { kind });
         let key: &[u8] = bytemuck::cast_slice(&frames[..frames.len().min(MAX_FRAMES)]);
-
         self.collector
             .weighted_stack(Head { category, ..head }, weight, key);
     }
@@ -113,11 +112,7 @@ impl<'a> Recorder<'a> {
     #[inline]
     pub fn pace(&mut self, position: u64) -> Result<()> {
         let budget = self.builder.budget();
-        self.hold(
-            self.directory.bytes(),
-            "the names of threads and functions take",
-            position,
-        )?;
+        self.hold_names(position)?;
         if self.collector.provisional_bytes() < budget.chunk {
             return Ok(());
         }
@@ -138,15 +133,13 @@ impl<'a> Recorder<'a> {
     /// Fails if a table that the reader must keep in memory has outgrown the budget.
     #[inline]
     pub fn hold(&self, bytes: usize, what: &'static str, position: u64) -> Result<()> {
-        let limit = self.builder.budget().interned;
-        if bytes > limit {
-            return Err(Error::TooLarge {
-                position,
-                what,
-                limit,
-            });
-        }
-        Ok(())
+        check_size(what, bytes, self.builder.budget().interned, position)
+    }
+
+    #[inline]
+    fn hold_names(&self, position: u64) -> Result<()> {
+        let what = "the names of threads and functions take";
+        self.hold(self.directory.bytes(), what, position)
     }
 
     fn commit(&mut self, position: u64) -> Result<()> {
@@ -157,11 +150,7 @@ impl<'a> Recorder<'a> {
     /// Of a [live](crate::live::record) source: sends the records so far, which all come before
     /// `position`.
     pub fn publish(&mut self, position: u64) -> Result<()> {
-        self.hold(
-            self.directory.bytes(),
-            "the names of threads and functions take",
-            position,
-        )?;
+        self.hold_names(position)?;
         self.collector.publish(&self.directory, position)
     }
 

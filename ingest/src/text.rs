@@ -48,19 +48,6 @@ pub fn decimal(text: &[u8], places: u32) -> Option<i64> {
     Some(sign * i64::try_from(scaled).ok()?)
 }
 
-/// Whether text is a number as JSON spells them, and so can stand bare in `args`.
-#[inline]
-pub fn is_json_number(text: &[u8]) -> bool {
-    match text {
-        [b'0'] => true,
-        [b'1'..=b'9', rest @ ..] if rest.iter().all(u8::is_ascii_digit) => true,
-        [b'0'..=b'9' | b'-', .., b'0'..=b'9'] if !text.contains(&b'x') => {
-            serde_json::from_slice::<serde_json::Number>(text).is_ok()
-        }
-        _ => false,
-    }
-}
-
 /// A whole number of up to 18 digits, with or without a minus.
 #[inline]
 pub fn integer(text: &[u8]) -> Option<i64> {

@@ -1,7 +1,9 @@
-//! Runs one job on several threads.
+//! Runs one job on several threads, and shares out its parts.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::{panic, thread};
+
+use crossbeam_channel::{Receiver, Sender};
 
 use crate::error::Result;
 
@@ -42,5 +44,44 @@ impl<T> Queue<T> {
             work(job).inspect_err(|_| self.taken.store(self.jobs.len(), Ordering::Relaxed))?;
         }
         Ok(())
+    }
+}
+
+/// A value that threads hold one after another, in the order in which their turns were given out.
+pub struct Relay<T>(Receiver<T>);
+
+pub struct Turn<T> {
+    from: Receiver<T>,
+    to: Sender<T>,
+}
+
+impl<T> Relay<T> {
+    pub fn new(value: T) -> Self {
+        let (to, from) = crossbeam_channel::bounded(1);
+        to.send(value).expect("the receiver is at hand");
+        Self(from)
+    }
+
+    pub fn next_turn(&mut self) -> Turn<T> {
+        let (to, next) = crossbeam_channel::bounded(1);
+        let from = std::mem::replace(&mut self.0, next);
+        Turn { from, to }
+    }
+
+    /// Every turn must have been taken, and have succeeded.
+    pub fn finish(self) -> T {
+        self.0.recv().expect("no turn failed")
+    }
+}
+
+impl<T> Turn<T> {
+    /// Waits for the value. False if an earlier turn has failed, whose thread says why.
+    pub fn take(self, work: impl FnOnce(&mut T) -> Result<()>) -> Result<bool> {
+        let Ok(mut value) = self.from.recv() else {
+            return Ok(false);
+        };
+        work(&mut value)?;
+        self.to.send(value).ok();
+        Ok(true)
     }
 }

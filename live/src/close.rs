@@ -13,7 +13,8 @@ use tine_store::{Change, FeedEntry, Snapshot};
 use crate::merge::{journal_only, parcels};
 use crate::source::Place;
 use crate::tail::Notes;
-use crate::writer::{State, describe};
+use crate::target::describe;
+use crate::writer::State;
 use crate::{Error, Result, Writer};
 
 pub struct Closed {

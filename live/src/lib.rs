@@ -13,6 +13,7 @@ mod merge;
 mod produce;
 mod source;
 mod tail;
+mod target;
 mod task;
 mod writer;
 
@@ -22,8 +23,9 @@ pub use line::{Inbox, Line};
 pub use produce::{Produced, Stop, produce, replay};
 pub use source::{Notice, Source, follow};
 pub use tail::{Delivery, Origin};
+pub use target::{Existing, Target};
 pub use tine_store::live::Retention;
-pub use writer::{Existing, Target, Writer};
+pub use writer::Writer;
 
 /// Nanoseconds since 1970.
 fn now() -> i64 {

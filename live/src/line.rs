@@ -71,7 +71,7 @@ impl Line {
     }
 
     /// What a reader, on a thread of its own, sends with.
-    pub fn sender(&self, origin: Origin) -> tine_ingest::live::Send {
+    pub fn sender(&self, origin: Origin) -> tine_ingest::live::OnUpdate {
         let line = self.clone();
         Arc::new(move |update| {
             Ok(line.send_blocking(Delivery {

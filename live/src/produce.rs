@@ -88,7 +88,7 @@ pub(crate) async fn run<T: Send + 'static, E: Send + 'static>(
 pub async fn produce<T: Send + 'static, E: Send + 'static>(
     writer: Writer,
     stop: &Stop,
-    work: impl FnOnce(&Options, tine_ingest::live::Send) -> Result<T, E> + Send + 'static,
+    work: impl FnOnce(&Options, tine_ingest::live::OnUpdate) -> Result<T, E> + Send + 'static,
 ) -> Result<Produced<T, E>> {
     let options = writer.options.clone();
     let send = |session: &Session| session.line.sender(Origin::Follower(session.claim, None));

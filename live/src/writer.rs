@@ -3,7 +3,6 @@
 //! Any number of writers, in any processes, may share a feed. A commit lands only on the content
 //! that its writer last saw. One that loses reads the feed's end anew and tries again.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -17,7 +16,8 @@ use tine_store::{FeedEntry, Store};
 use crate::merge::{Merged, REBUILT_RECORDS, rebuild};
 use crate::source::Place;
 use crate::tail::{Delivery, Notes, Tail, read_notes, write_notes};
-use crate::{Error, Result, now};
+use crate::target::describe;
+use crate::{Error, Existing, Result, Target, now};
 
 /// The last segment is sealed at any of these. More would keep calls and their callers together
 /// for longer, and make each commit of a slow feed write more.
@@ -30,29 +30,6 @@ pub(crate) const RETAINED_PARTS: u64 = 8;
 
 /// The most that building a segment takes, so that memory does not grow with segments' size.
 const SEGMENT_MEMORY: usize = 256 << 20;
-
-#[derive(Clone, Debug, Default)]
-pub struct Target {
-    pub name: String,
-    /// What `feeds.source` says of a new feed.
-    pub source: String,
-    pub labels: BTreeMap<String, String>,
-    /// `None` leaves a feed's as it is.
-    pub retention: Option<Retention>,
-    pub existing: Existing,
-}
-
-/// What to do with a feed that has the name already.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Existing {
-    /// Add to whatever live feed has the name at each commit.
-    #[default]
-    Append,
-    Refuse,
-    /// Go on with it if it has the same source and is live, or was closed so that it can go on.
-    Resume,
-    Replace,
-}
 
 pub struct Writer {
     pub(crate) store: Arc<Store>,
@@ -410,6 +387,10 @@ fn write_journal(parcels: &[Parcel], files: &SegmentWriter) -> Result<()> {
 }
 
 impl State {
+    pub fn described(&self) -> &FeedDescription {
+        &self.saved.1
+    }
+
     /// Drops the segments that the retention no longer covers.
     fn expire(&mut self) {
         let Retention { age, bytes } = self.live.retention;
@@ -430,46 +411,5 @@ impl State {
         self.is_changed |= expired > 0;
         // The last segment has the notes.
         self.tail.is_changed |= expired > 0 && segments.is_empty();
-    }
-}
-
-impl Target {
-    /// `current` if it is the feed of `live`, with whatever the user has altered, else a new one.
-    pub(crate) fn entry_for(&self, current: Option<&FeedEntry>, live: &Live) -> FeedEntry {
-        let is_ours = |it: &&FeedEntry| it.live.as_ref().is_some_and(|own| own.id == live.id);
-        let mut entry = current
-            .filter(is_ours)
-            .cloned()
-            .unwrap_or_else(|| FeedEntry {
-                name: self.name.clone(),
-                source: self.source.clone(),
-                ingested: Some(now()),
-                ..FeedEntry::default()
-            });
-        entry.labels.extend(self.labels.clone());
-        entry.content_hash.clone_from(&live.id);
-        // Schedules that run on an ingest wait for the whole feed.
-        entry.arrival = 0;
-        entry
-    }
-}
-
-/// Applies what the source now says otherwise, and leaves what the user has shifted or synced.
-pub(crate) fn describe(entry: &mut FeedEntry, earlier: &FeedDescription, now: &FeedDescription) {
-    entry.format.clone_from(&now.format);
-    entry.type_space.clone_from(&now.type_space);
-    if earlier.clock != now.clock {
-        entry.clock.clone_from(&now.clock);
-    }
-    if earlier.wall_offset != now.wall_offset {
-        entry.wall_offset = now.wall_offset;
-    }
-    let moved = now.clock_offset.saturating_sub(earlier.clock_offset);
-    entry.clock_offset = entry.clock_offset.saturating_add(moved);
-}
-
-impl State {
-    pub fn described(&self) -> &FeedDescription {
-        &self.saved.1
     }
 }

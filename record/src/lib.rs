@@ -47,7 +47,7 @@ pub enum Error {
 pub fn record(
     subject: Subject,
     options: &Options,
-    send: tine_ingest::live::Send,
+    send: tine_ingest::live::OnUpdate,
     is_stopped: impl Fn() -> bool,
     warn: impl Fn(&str),
 ) -> Result<Option<ExitStatus>, Error> {

@@ -26,6 +26,17 @@ pub struct FeedDescription {
     pub anomalies: Vec<Anomaly>,
 }
 
+impl FeedDescription {
+    /// Whether every recorded time plus `offset` is still a bigint.
+    pub fn can_shift(&self, offset: i64) -> bool {
+        let (first, last) = self.span.unwrap_or_default();
+        first
+            .checked_add(offset)
+            .and(last.checked_add(offset))
+            .is_some()
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Feedlet {
     pub name: String,

@@ -15,5 +15,5 @@ pub use duration::{
 pub use feed::{Anomaly, Attribute, EventType, FeedDescription, Feedlet};
 pub use sink::{BLOCK_BYTES, BLOCK_ROWS, BlockPlace, BlockSink, LISTED_NAMES};
 pub use state::State;
-pub use table::{Table, interned_text};
+pub use table::Table;
 pub use thin::{thin, thinning_columns};

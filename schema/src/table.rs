@@ -17,7 +17,7 @@ pub enum Table {
 }
 
 /// The type of stored text that has few distinct values, such as names.
-pub fn interned_text() -> DataType {
+fn interned_text() -> DataType {
     DataType::Dictionary(Box::new(DataType::Int32), Box::new(DataType::Utf8))
 }
 

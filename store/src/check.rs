@@ -119,26 +119,22 @@ impl Store {
         Ok(report)
     }
 
-    async fn original(&self, name: &str) -> Result<bytes::Bytes> {
-        let found = self.objects.read(name).await?;
-        found.ok_or_else(|| self.objects.missing(name))
-    }
-
     async fn check_document(&self, name: &str) -> Result<u64> {
-        let bytes = self.original(name).await?;
+        let bytes = self.objects.require(name).await?;
         document::unseal::<serde::de::IgnoredAny>(&self.objects, name, &bytes)?;
         Ok(bytes.len() as u64)
     }
 
     async fn check_file(&self, table: Table, file: &DataFile) -> Result<u64> {
-        let bytes = self.original(&file.path).await?;
+        let bytes = self.objects.require(&file.path).await?;
         verify_file(&self.objects, table, file, &bytes).map(|()| file.size)
     }
 
     async fn check_table(&self, table: &UserTable, report: &mut Checked) -> Result<()> {
         for part in &table.parts {
-            let bytes = self.original(&part.path).await;
-            let outcome = bytes.and_then(|bytes| self.verify_part(part, bytes));
+            let bytes = self.objects.require(&part.path).await;
+            let verify = |bytes| document::verify(&self.objects, &part.path, &part.checksum, bytes);
+            let outcome = bytes.and_then(verify);
             let is_used = async || {
                 let now = self.log.latest().await?;
                 Ok((now.tables.get(&table.name)).is_some_and(|now| now.parts.contains(part)))

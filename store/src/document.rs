@@ -24,6 +24,19 @@ pub(crate) fn checksum(bytes: &[u8]) -> String {
     format!("{:016x}", XxHash3_64::oneshot(bytes))
 }
 
+/// Gives back some or all of the file `name`, if the bytes have the `expected` checksum.
+pub(crate) fn verify<B: AsRef<[u8]>>(
+    objects: &Objects,
+    name: &str,
+    expected: &str,
+    bytes: B,
+) -> Result<B> {
+    match checksum(bytes.as_ref()) == expected {
+        true => Ok(bytes),
+        false => Err(objects.damaged(name, "its checksum does not match")),
+    }
+}
+
 pub(crate) fn seal(body: &impl Serialize) -> Bytes {
     let body = serde_json::to_string(body).expect("stored types have only text keys");
     let checksum = checksum(body.as_bytes());

@@ -166,11 +166,11 @@ mod tests {
     use super::*;
 
     fn entry(name: &str, arrival: usize) -> Entry {
-        let json = serde_json::json!({
-            "name": name, "manifest": "", "source": "", "format": "", "type_space": "",
-            "content_hash": "", "rows": {}, "clock_offset": 0, "labels": {}, "arrival": arrival,
-        });
-        serde_json::from_value(json).unwrap()
+        Arc::new(FeedEntry {
+            name: name.into(),
+            arrival: arrival as u64,
+            ..FeedEntry::default()
+        })
     }
 
     fn repacked(map: &mut FeedMap) -> FeedMap {

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::document::checksum;
+use crate::document::{checksum, verify};
 use crate::{Result, Store};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -57,15 +57,10 @@ impl Store {
     }
 
     pub async fn read_part(&self, part: &Part) -> Result<Bytes> {
-        let verify = |mut whole: Vec<Bytes>| self.verify_part(part, whole.remove(0));
+        let verify = |mut whole: Vec<Bytes>| {
+            verify(&self.objects, &part.path, &part.checksum, whole.remove(0))
+        };
         self.objects.read_verified(&part.path, None, verify).await
-    }
-
-    pub(crate) fn verify_part(&self, part: &Part, bytes: Bytes) -> Result<Bytes> {
-        match checksum(&bytes) == part.checksum {
-            true => Ok(bytes),
-            false => Err((self.objects).damaged(&part.path, "its checksum does not match")),
-        }
     }
 
     /// Deletes files that no commit lists.

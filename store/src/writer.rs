@@ -2,6 +2,7 @@
 //!
 //! Nothing refers to these files until a commit does, so a feed appears whole or not at all.
 
+use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::io;
 use std::sync::{Arc, OnceLock};
@@ -195,16 +196,10 @@ impl FeedWriter {
                 summary,
                 ..data_file(&path, &bytes, footer_start)
             });
-            let placed = |(place, block)| {
-                (
-                    place,
-                    Block {
-                        file: number,
-                        ..block
-                    },
-                )
-            };
-            written.blocks.extend(file.blocks.into_iter().map(placed));
+            for (place, mut block) in file.blocks {
+                block.file = number;
+                written.blocks.push((place, block));
+            }
             path
         };
         self.create(path, bytes);
@@ -281,8 +276,8 @@ impl BlockSink for FeedWriter {
             }
         }
         let file = match state.open.entry((place.table, part)) {
-            std::collections::hash_map::Entry::Occupied(open) => open.into_mut(),
-            std::collections::hash_map::Entry::Vacant(vacant) => vacant.insert(OpenFile {
+            Entry::Occupied(open) => open.into_mut(),
+            Entry::Vacant(vacant) => vacant.insert(OpenFile {
                 encoder: FileEncoder::new(place.table)?,
                 blocks: Vec::new(),
                 digests: Vec::new(),

@@ -70,7 +70,9 @@ impl Parting {
         let (number, made) = self.current.unwrap_or_else(|| self.start_thread(node, ts));
         self.current = Some((number, MOST_CALLS.min(made + 1)));
         if made == MOST_CALLS {
-        } else if self.is_recording() {
+            return;
+        }
+        if self.is_recording() {
             self.threads[number].nodes.push(node);
             self.threads[number].times.push(ts);
             self.kept_calls += 1;

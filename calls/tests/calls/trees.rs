@@ -143,3 +143,20 @@ fn deep_paths_are_short_and_distinct() {
     assert_eq!(found.len(), 100 + 2 * 201);
     assert!(found.keys().all(|path| path.len() < 560));
 }
+
+#[test]
+fn a_large_feed_is_counted_once_among_many_small_ones() {
+    let bytes = |sizes: &[usize]| {
+        let mut tree = CallTree::new(Room::FIRST);
+        for (scope, &calls) in sizes.iter().enumerate() {
+            tree.start_thread(0, scope);
+            for span in thread(0, &"a.".repeat(calls)) {
+                tree.push(span.call, Link::Unstated, None);
+            }
+        }
+        tree.bytes()
+    };
+    let (large, small) = (&[50_000][..], &[1; 100][..]);
+    let (first, last) = ([large, small].concat(), [small, large].concat());
+    assert_eq!(bytes(&first), bytes(&last));
+}

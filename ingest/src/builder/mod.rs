@@ -47,11 +47,11 @@ pub use provisional::Provisional;
 pub use row::{NONE, Rows, Stream};
 use sort::Runs;
 pub use spans::Lineage;
-use spill::Spill;
+
 pub use states::Change;
 
 use crate::anomaly::Anomalies;
-use crate::error::{Error, Result};
+use crate::error::{Result, check_size};
 use crate::live::Outlet;
 use crate::{OnProgress, Options};
 
@@ -152,7 +152,7 @@ pub struct FeedBuilder {
 impl FeedBuilder {
     pub(crate) fn new(budget: Budget, options: &Options) -> Self {
         Self {
-            runs: Runs::new(budget, Spill::new(options.spill_dir.clone())),
+            runs: Runs::new(budget),
             strict: options.strict,
             shared: Mutex::default(),
             outlet: None,
@@ -218,15 +218,9 @@ impl FeedBuilder {
 
     fn check(&self, shared: &Shared, position: u64) -> Result<()> {
         let tracks = shared.tracks.bytes() + shared.tracks.len() as usize * TRACK_BYTES;
-        let limit = self.budget().interned;
-        if shared.names.bytes() + shared.categories.bytes() + tracks > limit {
-            let what = "the distinct names, categories and threads take";
-            return Err(Error::TooLarge {
-                position,
-                what,
-                limit,
-            });
-        }
+        let bytes = shared.names.bytes() + shared.categories.bytes() + tracks;
+        let what = "the distinct names, categories and threads take";
+        check_size(what, bytes, self.budget().interned, position)?;
         if self.strict {
             shared.tally.anomalies.refuse_repairs()
         } else {

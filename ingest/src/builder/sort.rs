@@ -58,10 +58,10 @@ pub struct Runs {
 }
 
 impl Runs {
-    pub fn new(budget: Budget, spill: Spill) -> Self {
+    pub fn new(budget: Budget) -> Self {
         Self {
             budget,
-            spill,
+            spill: Spill::default(),
             resident: AtomicUsize::new(0),
             made: AtomicUsize::new(0),
             by_stream: Mutex::default(),

@@ -12,7 +12,7 @@ use super::row::{Row, Rows, Stream, flag};
 use super::sort::Sorter;
 use super::{FeedBuilder, NO_INTERVAL};
 use crate::anomaly::{Anomalies, Oddity};
-use crate::error::{Error, Result};
+use crate::error::{Result, check_size};
 
 /// Where a span stands, as well-mixed hashes. An `id` is unique among all families.
 #[derive(Clone, Copy, Debug)]
@@ -71,15 +71,12 @@ pub fn resolve(builder: &FeedBuilder, has_links: bool) -> Result<()> {
             family.clear();
         }
         family.push(*row, args);
-        if family.bytes() > limit {
-            let (position, what) = (row.position(), "the spans of one trace take");
-            return Err(Error::TooLarge {
-                position,
-                what,
-                limit,
-            });
-        }
-        Ok(())
+        check_size(
+            "the spans of one trace take",
+            family.bytes(),
+            limit,
+            row.position(),
+        )
     })?;
     resolver.family(&family)?;
     builder.note(&resolver.anomalies);

@@ -1,27 +1,17 @@
 //! One nameless temporary file for whatever does not fit in memory, made on first use.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
-use std::path::PathBuf;
 
 use bytemuck::Pod;
 use parking_lot::Mutex;
 
 use crate::error::{Error, Result};
 
-pub struct Spill {
-    folder: PathBuf,
-    file: Mutex<Option<File>>,
-}
+#[derive(Default)]
+pub struct Spill(Mutex<Option<File>>);
 
 impl Spill {
-    pub fn new(folder: PathBuf) -> Self {
-        Self {
-            folder,
-            file: Mutex::default(),
-        }
-    }
-
     /// Appends `items` and returns their offset.
     pub fn write<T: Pod>(&self, items: &[T]) -> Result<u64> {
         self.with_file(|file| {
@@ -44,15 +34,10 @@ impl Spill {
     }
 
     fn with_file<T>(&self, work: impl FnOnce(&mut File) -> io::Result<T>) -> Result<T> {
-        let outcome = match &mut *self.file.lock() {
+        let outcome = match &mut *self.0.lock() {
             Some(file) => work(file),
-            absent => fs::create_dir_all(&self.folder)
-                .and_then(|()| tempfile::tempfile_in(&self.folder))
-                .and_then(|file| work(absent.insert(file))),
+            absent => tempfile::tempfile().and_then(|file| work(absent.insert(file))),
         };
-        outcome.map_err(|cause| Error::Spill {
-            folder: self.folder.clone(),
-            cause,
-        })
+        outcome.map_err(Error::Spill)
     }
 }

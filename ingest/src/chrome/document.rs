@@ -6,9 +6,9 @@
 
 use super::legend::ChromeLegend;
 use super::phases::Parser;
-use super::record::expect_event;
+use super::record::{expect_event, is_at_sample};
 use crate::anomaly::Oddity;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, check_size};
 use crate::json::{Scan, Scanner, Skipper, Stop};
 
 /// A longer member beside `traceEvents` is skipped as it passes, unread.
@@ -135,13 +135,12 @@ impl Document {
         if is_last || (pending_position > FIRST_RECORD_BYTES && !is_in_object) {
             self.require_trace(end)?;
         }
-        if pending.len() > self.record_limit {
-            return Err(Error::TooLarge {
-                position: pending_position,
-                what: "a record takes",
-                limit: self.record_limit,
-            });
-        }
+        check_size(
+            "a record takes",
+            pending.len(),
+            self.record_limit,
+            pending_position,
+        )?;
         let is_in_member = matches!(self.place, Place::BetweenRecords)
             && matches!(self.holder, Holder::TraceEvents | Holder::Samples);
         if is_last && (is_in_object || is_in_member || !pending.is_empty()) {
@@ -285,8 +284,7 @@ impl Document {
         let key = scanner.key()?;
         let mut inside = *scanner;
         if inside.accept(b'[')?
-            && (key.raw == b"traceEvents"
-                || (key.raw == b"samples" && inside.peek()? == b'{' && self.has_trace_events))
+            && (key.raw == b"traceEvents" || (key.raw == b"samples" && is_at_sample(inside)?))
         {
             self.holder = if key.raw == b"samples" {
                 Holder::Samples

@@ -192,10 +192,15 @@ impl Legend for ChromeLegend {
     fn describe(&self, feed: &mut FeedDescription) {
         let properties = Value::Object(self.properties.to_map());
         let has = |key| properties.get(key).is_some();
-        let nanoseconds = |pointer| {
+        let base = |pointer| {
             let value = properties.pointer(pointer)?;
-            value.as_i64().or_else(|| value.as_str()?.parse().ok())
+            let base = value.as_i64().or_else(|| value.as_str()?.parse().ok());
+            base.filter(|&base| feed.can_shift(base))
         };
+        let (own_base, viztracers_base) = (
+            base("/baseTimeNanoseconds"),
+            base("/viztracer_metadata/baseTimeNanoseconds"),
+        );
         let is_viztracer = has("viztracer_metadata");
         feed.type_space = match () {
             () if has("schemaVersion") && (has("deviceProperties") || has("traceName")) => {
@@ -207,23 +212,17 @@ impl Legend for ChromeLegend {
         }
         .into();
 
-        let (first, last) = feed.span.unwrap_or_default();
-        let fits = |base: &i64| {
-            first
-                .checked_add(*base)
-                .and(last.checked_add(*base))
-                .is_some()
-        };
+        let (_, last) = feed.span.unwrap_or_default();
         let domain = properties
             .pointer("/metadata/clock-domain")
             .and_then(Value::as_str);
         if WALL_CLOCK_TIMES.contains(&last) {
             (feed.clock, feed.wall_offset) = (Some("realtime".into()), Some(0));
-        } else if let Some(base) = nanoseconds("/baseTimeNanoseconds").filter(fits) {
+        } else if let Some(base) = own_base {
             (feed.clock, feed.wall_offset) = (Some("realtime".into()), Some(base));
             feed.clock_offset = base;
         } else {
-            feed.wall_offset = nanoseconds("/viztracer_metadata/baseTimeNanoseconds").filter(fits);
+            feed.wall_offset = viztracers_base;
             feed.clock = match domain {
                 Some("LINUX_CLOCK_MONOTONIC") => Some("monotonic".into()),
                 Some(other) => Some(other.to_lowercase()),
@@ -232,7 +231,7 @@ impl Legend for ChromeLegend {
         }
         if let Some(Ok(note)) = properties.get("tine").map(FeedNote::deserialize) {
             (feed.type_space, feed.clock) = (note.type_space, note.clock);
-            feed.wall_offset = note.wall_offset.filter(fits);
+            feed.wall_offset = note.wall_offset.filter(|&offset| feed.can_shift(offset));
         }
         if let Value::Object(mut properties) = properties {
             properties.remove("tine");

@@ -13,13 +13,13 @@ mod phases;
 mod properties;
 mod record;
 
-use crossbeam_channel::{Receiver, Sender};
 use parking_lot::Mutex;
 
+use crate::Options;
 use crate::builder::{FeedBuilder, Legend};
 use crate::error::Result;
 use crate::input::Input;
-use crate::{Options, workers};
+use crate::workers::{self, Relay, Turn};
 use document::Document;
 use phases::Parser;
 
@@ -29,17 +29,17 @@ pub fn read(
     options: &Options,
 ) -> Result<Box<dyn Legend>> {
     let budget = builder.budget();
-    let (first_turn, next_turn) = crossbeam_channel::bounded(1);
+
     let is_live = builder.is_live();
     let document = Document::new(budget.record, options.keep_environment, is_live);
-    first_turn.send(document).expect("the receiver is at hand");
+
     let chunker = Mutex::new(Chunker {
         input,
         size: budget.chunk,
         carried: Vec::new(),
         is_done: false,
         is_live,
-        next_turn,
+        relay: Relay::new(document),
     });
     workers::run(0..budget.threads, |_| {
         let mut parser = Parser::new(builder);
@@ -54,22 +54,18 @@ pub fn read(
             } else {
                 0
             };
-            // With no document to come, an earlier chunk has failed and its thread says why.
-            let Ok(mut document) = chunk.turn.recv() else {
-                return Ok(());
+            let admit = |document: &mut Document| {
+                document.read(&mut parser, text, chunk.position, parsed, chunk.is_last)?;
+                parser.collector.admit(chunk.position)
             };
-            document.read(&mut parser, text, chunk.position, parsed, chunk.is_last)?;
-            parser.collector.admit(chunk.position)?;
-            chunk.pass_on.send(document).ok();
+            if !chunk.turn.take(admit)? {
+                return Ok(());
+            }
             parser.collector.settle()?;
         }
         parser.collector.finish()
     })?;
-    let document = chunker
-        .into_inner()
-        .next_turn
-        .recv()
-        .expect("no thread failed");
+    let document = chunker.into_inner().relay.finish();
     Ok(Box::new(document.into_legend()))
 }
 
@@ -78,8 +74,7 @@ struct Chunk {
     length: usize,
     may_start_record: bool,
     is_last: bool,
-    turn: Receiver<Document>,
-    pass_on: Sender<Document>,
+    turn: Turn<Document>,
 }
 
 struct Chunker<'a, 'b> {
@@ -90,7 +85,7 @@ struct Chunker<'a, 'b> {
     is_done: bool,
     /// Nothing is then held back for the next chunk, which may be long in coming.
     is_live: bool,
-    next_turn: Receiver<Document>,
+    relay: Relay<Document>,
 }
 
 impl Chunker<'_, '_> {
@@ -113,14 +108,13 @@ impl Chunker<'_, '_> {
         };
         let length = cut.unwrap_or(text.len());
         text[length..].clone_into(&mut self.carried);
-        let (pass_on, next_turn) = crossbeam_channel::bounded(1);
+
         Ok(Some(Chunk {
             position,
             length,
             may_start_record: carried > 0,
             is_last: self.is_done,
-            turn: std::mem::replace(&mut self.next_turn, next_turn),
-            pass_on,
+            turn: self.relay.next_turn(),
         }))
     }
 }

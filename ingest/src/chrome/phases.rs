@@ -88,13 +88,7 @@ impl<'a> Parser<'a> {
         let Time::Nanoseconds(ts) = record.ts else {
             return Err(Oddity::INVALID_TIME);
         };
-        let mut head = Head {
-            track: NONE,
-            name: NONE,
-            category: NONE,
-            ts,
-            position,
-        };
+        let mut head = Head::on(NONE, ts, position);
         if phase == b'C' {
             return self.counter(record, head);
         }
@@ -131,7 +125,9 @@ impl<'a> Parser<'a> {
                 }
             }
             b's' | b't' | b'f' => {
-                let id = self.id(record, &[b"flow", record.category.raw, record.name.raw]);
+                let category = record.category.decode(&mut self.repairs);
+                let name = record.name.decode(&mut self.repairs);
+                let id = self.id(record, &[b"flow", &category, &name]);
                 self.collector
                     .flow_step(head, id, phase, record.binds_to_enclosing);
             }
@@ -183,12 +179,11 @@ impl<'a> Parser<'a> {
         write_key(TrackKind::Async, &[&pid, &category], &mut self.key);
         head.track = self.collector.track(&self.key);
         // The older phases do not nest, so there each name has ids of its own.
-        let family = if phase.is_ascii_uppercase() {
-            record.name.raw
-        } else {
-            &[]
+        let family = match phase.is_ascii_uppercase() {
+            true => record.name.decode(&mut self.repairs),
+            false => Default::default(),
         };
-        let id = self.id(record, &[&category, family]);
+        let id = self.id(record, &[&category, &family]);
         if matches!(phase, b'b' | b'S') {
             self.collector.async_begin(head, id, &self.args);
         } else {
@@ -255,8 +250,6 @@ impl<'a> Parser<'a> {
             head.name = self.collector.name(&self.series);
             head.track = self.collector.track(&self.key);
             self.collector.sample(head, value);
-            // Still within the record, and it keeps a repeated key's values in order.
-            head.position += 1;
         }
         outcome
     }

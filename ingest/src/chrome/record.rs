@@ -151,11 +151,23 @@ fn time(scanner: &mut Scanner) -> Scan<Time> {
         .map_or(Time::Invalid, Time::Nanoseconds))
 }
 
-/// Reads an object, and succeeds only if it is a record with a phase.
-pub fn expect_event(scanner: &mut Scanner) -> Scan<()> {
+fn read<'a>(scanner: &mut Scanner<'a>) -> Scan<Record<'a>> {
     let mut record = Record::default();
     record.parse(scanner, &mut Vec::new())?;
-    record.phase.map(drop).ok_or(Stop::Malformed)
+    Ok(record)
+}
+
+/// Reads an object, and succeeds only if it is a record with a phase.
+pub fn expect_event(scanner: &mut Scanner) -> Scan<()> {
+    read(scanner)?.phase.map(drop).ok_or(Stop::Malformed)
+}
+
+/// Whether a record with a stack comes next. Much JSON that is no trace has `samples` too.
+pub fn is_at_sample(mut scanner: Scanner) -> Scan<bool> {
+    match read(&mut scanner) {
+        Err(Stop::Malformed) => Ok(false),
+        record => Ok(!record?.stack_frame.is_empty()),
+    }
 }
 
 /// Where the last whole record seems to start. It may really be inside another.

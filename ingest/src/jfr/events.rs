@@ -84,7 +84,7 @@ pub fn read(recording: &mut Recording, chunk: &Chunk, start: u64, is_whole: bool
         frames: HashMap::default(),
         args: Args::default(),
     };
-    let mut plans: HashMap<u64, (usize, Plan)> = HashMap::default();
+    let mut plans: HashMap<u64, Plan> = HashMap::default();
     let mut events = chunk.events;
     while !events.rest.is_empty() {
         let position = start + (chunk.events.rest.len() - events.rest.len()) as u64;
@@ -106,10 +106,10 @@ pub fn read(recording: &mut Recording, chunk: &Chunk, start: u64, is_whole: bool
             .get(&id)
             .filter(|&&of| chunk.types.all[of].is_event)
             .and_then(|&of| {
-                let (of, plan) = plans
+                let plan = plans
                     .entry(id)
-                    .or_insert_with(|| (of, reader.plan(&chunk.types.all[of])));
-                reader.event(plan, Value { of: *of, bytes }, position)
+                    .or_insert_with(|| reader.plan(&chunk.types.all[of]));
+                reader.event(plan, Value { of, bytes }, position)
             });
         if chunk.is_exhausted() {
             return Err(Error::damaged(

@@ -9,7 +9,7 @@ mod number;
 mod text;
 
 pub use compact::{Skipper, leading_keys, members, merge_objects};
-pub use number::parse_float;
+pub use number::{is_number, parse_float};
 pub use text::{Text, write_string};
 
 use crate::anomaly::{Anomalies, Oddity};

@@ -1,6 +1,7 @@
 //! Numbers. Times are read as decimals, since a double resolves only 256 ns at today's epoch.
 
 use super::{Scan, Scanner, is_in_word, load};
+use crate::text::decimal;
 
 impl Scanner<'_> {
     /// Reads microseconds, bare or quoted, as the nearest count of nanoseconds.
@@ -12,7 +13,7 @@ impl Scanner<'_> {
             self.at = end;
             return Ok(Some(nanoseconds));
         }
-        Ok(any_microseconds(self.scalar()?.raw))
+        Ok(decimal(self.scalar()?.raw.trim_ascii(), 3))
     }
 }
 
@@ -80,30 +81,6 @@ fn usual_microseconds(bytes: &[u8], mut at: usize) -> Option<(i64, usize)> {
     Some((i64::try_from(nanoseconds).ok()?, at))
 }
 
-fn any_microseconds(text: &[u8]) -> Option<i64> {
-    let text = str::from_utf8(text).ok()?.trim();
-    let (sign, text) = match text.strip_prefix('-') {
-        Some(rest) => (-1, rest),
-        None => (1, text.strip_prefix('+').unwrap_or(text)),
-    };
-    let (mantissa, exponent) = match text.split_once(['e', 'E']) {
-        Some((mantissa, exponent)) => (mantissa, exponent.parse::<i16>().ok()?),
-        None => (text, 0),
-    };
-    let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
-    let mut digits = whole.bytes().chain(fraction.bytes());
-    if whole.len() + fraction.len() == 0 || !digits.clone().all(|byte| byte.is_ascii_digit()) {
-        return None;
-    }
-    let Ok(places) = usize::try_from(whole.len() as i64 + i64::from(exponent) + 3) else {
-        return Some(0);
-    };
-    let mut next = || digits.next().map_or(0, |digit| i64::from(digit - b'0'));
-    let truncated =
-        (0..places).try_fold(0_i64, |sum, _| sum.checked_mul(10)?.checked_add(next()))?;
-    Some(sign * truncated.checked_add(i64::from(next() >= 5))?)
-}
-
 /// A number, bare or quoted.
 pub fn parse_float(value: &[u8]) -> Option<f64> {
     if (1..16).contains(&value.len()) && value.iter().all(u8::is_ascii_digit) {
@@ -121,7 +98,7 @@ pub fn parse_float(value: &[u8]) -> Option<f64> {
 
 /// Whether a word is a number by JSON's grammar.
 #[inline]
-pub(super) fn is_number(word: &[u8]) -> bool {
+pub fn is_number(word: &[u8]) -> bool {
     fn after_digits(text: &[u8]) -> Option<&[u8]> {
         let count = text.iter().take_while(|byte| byte.is_ascii_digit()).count();
         (count > 0).then(|| &text[count..])

@@ -1,7 +1,8 @@
 //! A tracepoint's fields, and how to find them in what the kernel or libtraceevent prints.
 
 use crate::args::Args;
-use crate::text::{first_word, integer, is_json_number, last_word, rsplit};
+use crate::json::is_number;
+use crate::text::{first_word, integer, last_word, rsplit};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Value<'a> {
@@ -63,7 +64,12 @@ impl<'a> Fields<'a> {
             match value {
                 Value::Integer(value) => args.integer(value),
                 Value::Address(bits) => args.text(format!("{bits:#x}")),
-                Value::Text(text) if is_json_number(text) => args.raw(text),
+                // The kernel prints no exponents, so `12e4` is hexadecimal.
+                Value::Text(text)
+                    if is_number(text) && !text.iter().any(u8::is_ascii_alphabetic) =>
+                {
+                    args.raw(text)
+                }
                 // The kernel pads the numbers of CPUs.
                 Value::Text(text) => match integer(text).filter(|_| text.len() <= 3) {
                     Some(value) => args.integer(value),

@@ -8,7 +8,7 @@ use std::io::{ErrorKind, Read};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::{Arrivals, Gathered, Outlet, Send, Update};
+use super::{Arrivals, Gathered, OnUpdate, Outlet, Update};
 use crate::anomaly::{Anomalies, Oddity};
 use crate::builder::FeedBuilder;
 use crate::error::{Error, Result};
@@ -44,7 +44,7 @@ pub struct Following {
     pub on_doubt: Option<OnDoubt>,
 }
 
-type OnDoubt = Arc<dyn Fn(&Error) + std::marker::Send + Sync>;
+type OnDoubt = Arc<dyn Fn(&Error) + Send + Sync>;
 
 pub struct Followed {
     pub content_hash: String,
@@ -126,10 +126,10 @@ impl Start {
 
 /// Reads `source` until it ends. If it fails, every whole record before that has been sent.
 pub fn follow(
-    source: Box<dyn Read + std::marker::Send>,
+    source: Box<dyn Read + Send>,
     options: &Options,
     how: &Following,
-    send: Send,
+    send: OnUpdate,
 ) -> Result<Followed> {
     let (meter, encoding) = (Meter::default(), options.encoding);
     let metered = meter.clone();
@@ -193,7 +193,7 @@ fn await_start(
     arrivals: &mut Arrivals,
     options: &Options,
     how: &Following,
-    send: &Send,
+    send: &OnUpdate,
 ) -> Result<Option<(Start, bool)>> {
     let (mut arrived, mut filled) = (vec![0; HEAD_BYTES as usize], 0);
     let mut on_doubt = how.on_doubt.as_ref();
@@ -246,7 +246,7 @@ pub fn record<T, E: From<Error>>(
     format: &'static str,
     type_space: &str,
     options: &Options,
-    send: Send,
+    send: OnUpdate,
     work: impl FnOnce(&mut Recorder) -> Result<T, E>,
 ) -> Result<T, E> {
     let builder = FeedBuilder::live(options, Outlet::new(format, 0, send));

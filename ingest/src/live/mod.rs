@@ -18,7 +18,7 @@ pub(crate) use arrivals::Arrivals;
 pub use assemble::{Carry, build_feed, build_segment};
 pub use follow::{Early, Followed, Following, follow, record};
 pub(crate) use outlet::Outlet;
-pub use outlet::{Gathered, News, Send, Update};
+pub use outlet::{Gathered, News, OnUpdate, Update};
 pub use register::Register;
 pub use replay::replay;
 

@@ -22,7 +22,7 @@ pub const LATE_FRAMES: u8 = 0xfe;
 const SURVEY_SHARE: u32 = 20;
 
 /// Takes each update in order. It may wait, which holds the source back.
-pub type Send = Arc<dyn Fn(Update) -> Result<()> + std::marker::Send + Sync>;
+pub type OnUpdate = Arc<dyn Fn(Update) -> Result<()> + Send + Sync>;
 
 /// Keeps the updates that are sent to it.
 #[derive(Clone)]
@@ -39,7 +39,7 @@ impl Gathered {
         Self { updates, limit }
     }
 
-    pub fn sender(&self) -> Send {
+    pub fn sender(&self) -> OnUpdate {
         let Self { updates, limit } = self.clone();
         Arc::new(move |update| {
             let (updates, bytes) = &mut *updates.lock();
@@ -90,7 +90,7 @@ pub struct News {
 
 pub struct Outlet {
     format: &'static str,
-    send: Send,
+    send: OnUpdate,
     /// Tells this source's keys of stacks from another's.
     salt: u64,
     position: u64,
@@ -105,7 +105,7 @@ pub struct Outlet {
 }
 
 impl Outlet {
-    pub fn new(format: &'static str, salt: u64, send: Send) -> Self {
+    pub fn new(format: &'static str, salt: u64, send: OnUpdate) -> Self {
         Self {
             format,
             send,

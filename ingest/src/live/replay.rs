@@ -5,9 +5,9 @@
 
 use std::time::Duration;
 
-use super::{Outlet, Send};
+use super::{OnUpdate, Outlet};
 use crate::anomaly::Anomalies;
-use crate::builder::{Budget, FeedBuilder, Streams, Tally};
+use crate::builder::{Budget, Streams, Tally};
 use crate::error::Result;
 use crate::{Options, Source, read_records};
 
@@ -21,10 +21,10 @@ pub fn replay(
     options: &Options,
     speed: f64,
     mut wait_until: impl FnMut(Duration) -> bool,
-    send: Send,
+    send: OnUpdate,
 ) -> Result<Option<super::Followed>> {
     let read = read_records(Budget::of(options), source, options, &|_| {})?;
-    let builder: FeedBuilder = read.builder;
+    let builder = read.builder;
     let mut outlet = Outlet::new(read.format.name(), 0, send);
     let mut streams = Streams::default();
     let (mut due, mut bytes, mut is_playing) = (Duration::ZERO, 0, true);
@@ -45,14 +45,10 @@ pub fn replay(
             let at = Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX);
             if is_playing && (at > due || bytes > chunk) {
                 publish(&mut streams, 0..0, &span)?;
-                (due, bytes) = (
-                    if at > due {
-                        at.saturating_add(STEP)
-                    } else {
-                        due
-                    },
-                    0,
-                );
+                if at > due {
+                    due = at.saturating_add(STEP);
+                }
+                bytes = 0;
                 is_playing = wait_until(due);
             }
             if is_playing {

@@ -13,7 +13,7 @@ use super::attribute::{Attribute, Cursor};
 use super::formats::Formats;
 use crate::anomaly::{Anomalies, Oddity};
 use crate::directory::short_name;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, check_size};
 use crate::input::check_growth;
 use crate::text::before_nul;
 
@@ -27,7 +27,7 @@ const MOST_IDS: usize = 1 << 20;
 
 pub const SAMPLE: u32 = 9;
 /// perf's own records, as opposed to the kernel's, start here.
-pub const ATTRIBUTE: u32 = 64;
+const ATTRIBUTE: u32 = 64;
 const TRACING_DATA: u32 = 66;
 const BUILD_ID: u32 = 67;
 pub const FINISHED_ROUND: u32 = 68;
@@ -231,13 +231,8 @@ impl Container {
     fn section(&mut self, offset: u64, size: u64) -> Result<Option<Vec<u8>>> {
         if offset.saturating_add(size) > self.length {
             return Ok(None);
-        } else if size > self.limit as u64 {
-            return Err(Error::TooLarge {
-                position: offset,
-                what: "a section takes",
-                limit: self.limit,
-            });
         }
+        check_size("a section takes", size as usize, self.limit, offset)?;
         self.seek(offset)?;
         let mut bytes = vec![0; size as usize];
         self.file.read_exact(&mut bytes).map_err(self.failed())?;

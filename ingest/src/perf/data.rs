@@ -61,7 +61,7 @@ pub fn read(
     } else if !recognises(input.head()) {
         return Err(Error::not_a_trace("it lacks the header of a perf.data"));
     }
-    let file = input.seekable(&options.spill_dir)?;
+    let file = input.seekable()?;
     let mut container = Container::open(file, input.position(), builder.budget().record)?;
     let mut session = Session {
         recorder: Recorder::with_directory(builder, Directory::of_linux()),

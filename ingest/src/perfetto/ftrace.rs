@@ -181,7 +181,8 @@ impl Ftrace {
         let column = |number| wire::repeated(bytes, number).flat_map(wire::Value::varints);
         let times = |number| {
             let sum = |time: &mut u64, step| {
-                Some(std::mem::replace(time, time.wrapping_add(step)).wrapping_add(step))
+                *time = time.wrapping_add(step);
+                Some(*time)
             };
             column(number).scan(0, sum).peekable()
         };

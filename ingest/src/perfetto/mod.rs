@@ -46,16 +46,12 @@ pub fn recognises(head: &[u8]) -> bool {
     head.first() == Some(&wire::RECORD_TAG) && is_binary(head) && (0..4).all(is_packet)
 }
 
-pub fn read(
-    input: &mut Input,
-    builder: &FeedBuilder,
-    options: &Options,
-) -> Result<Box<dyn Legend>> {
+pub fn read(input: &mut Input, builder: &FeedBuilder, _: &Options) -> Result<Box<dyn Legend>> {
     if !contains(input.head(), "org.chromium.") {
         return read_with(input, builder, Descriptors::default());
     }
     // Chromium declares its typed arguments last, so its traces are read twice.
-    let file = input.seekable(&options.spill_dir)?;
+    let file = input.seekable()?;
     let mut descriptors = Descriptors::default();
     let mut first_pass = Input::of_copy(&file)?;
     let mut records = Records::new(&mut first_pass, builder);
@@ -292,17 +288,8 @@ impl Trace<'_> {
                 );
             }
             2 => return system::process_tree(&mut self.recorder.directory, data),
-            43 => {
-                return self
-                    .tracks
-                    .describe_process(&mut self.recorder, data)
-                    .map(drop);
-            }
-            44 => {
-                return self
-                    .tracks
-                    .describe_own_thread(&mut self.recorder, sequence, data);
-            }
+            43 => return Tracks::describe_process(&mut self.recorder, data).map(drop),
+            44 => return Tracks::describe_own_thread(&mut self.recorder, sequence, data),
             45 => return system::information(&mut self.recorder.directory, data),
             60 => return self.tracks.describe(&mut self.recorder, data),
             DECLARATIONS => return self.descriptors.add(data),

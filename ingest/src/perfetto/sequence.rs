@@ -84,10 +84,10 @@ impl Sequence {
             self.interned_bytes += entry.bytes.len() + 96;
             if let Some(earlier) = self.interned.insert((kind, id.bits), entry.bytes.into()) {
                 self.interned_bytes -= earlier.len() + 96;
-                match kind {
-                    2 => drop(self.names.remove(&id.bits)),
-                    7 => drop(self.stacks.remove(&id.bits)),
-                    _ => {}
+                if kind == Interned::EventName as u32 {
+                    self.names.remove(&id.bits);
+                } else if kind == Interned::Callstack as u32 {
+                    self.stacks.remove(&id.bits);
                 }
             }
         }

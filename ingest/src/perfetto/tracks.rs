@@ -88,7 +88,7 @@ impl Tracks {
             Self::name_thread(recorder, pid.int(), tid.int(), name.unwrap_or_default());
             owner = (Some(pid.int()), Some(tid.int()));
         } else if is_present(process) {
-            owner.0 = Some(self.describe_process(recorder, process.bytes)?);
+            owner.0 = Some(Self::describe_process(recorder, process.bytes)?);
         }
         let track = self.by_uuid.entry(uuid.bits).or_default();
         (track.is_defined, track.pid, track.tid) = (true, owner.0, owner.1);
@@ -116,7 +116,7 @@ impl Tracks {
     }
 
     /// Returns its id.
-    pub fn describe_process(&self, recorder: &mut Recorder, descriptor: &[u8]) -> Option<i64> {
+    pub fn describe_process(recorder: &mut Recorder, descriptor: &[u8]) -> Option<i64> {
         let [pid, name] = wire::pick(descriptor, [1, 6])?;
         let program = wire::repeated(descriptor, 2)
             .next()
@@ -141,7 +141,6 @@ impl Tracks {
     }
 
     pub fn describe_own_thread(
-        &self,
         recorder: &mut Recorder,
         sequence: &mut Sequence,
         descriptor: &[u8],

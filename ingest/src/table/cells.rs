@@ -104,7 +104,9 @@ impl Decimal {
         match &*self.plain(text) {
             word if word.eq_ignore_ascii_case(b"true") => Some(1.0),
             word if word.eq_ignore_ascii_case(b"false") => Some(0.0),
-            [magnitude @ .., b'-'] => parse_float(magnitude).map(|magnitude| -magnitude),
+            [magnitude @ .., b'-'] if !magnitude.starts_with(b"-") => {
+                parse_float(magnitude).map(|magnitude| -magnitude)
+            }
             plain => parse_float(plain),
         }
     }

@@ -16,8 +16,6 @@ mod sniff;
 mod split;
 mod times;
 
-use std::sync::atomic::{AtomicU64, Ordering};
-
 use arrow::array::RecordBatch;
 use arrow::datatypes::Schema;
 use tine_schema::{BlockSink, FeedDescription, Feedlet};
@@ -75,7 +73,7 @@ pub fn send_batches(
     mut batches: impl Iterator<Item = Result<RecordBatch>> + Send,
     default_name: &str,
     options: &Options,
-    send: live::Send,
+    send: live::OnUpdate,
 ) -> Result<()> {
     let builder = FeedBuilder::live(options, Outlet::new("sql", 0, send));
     let layout = Layout::of_query(schema, default_name, Template::default())?;
@@ -92,15 +90,16 @@ fn read_all(
     layout: &Layout,
     mut next: impl FnMut() -> Option<Result<RecordBatch>> + Send,
 ) -> Result<Directory> {
-    let rows = AtomicU64::new(1);
-    let numbered = |batch: RecordBatch| {
-        let first = rows.fetch_add(batch.num_rows() as u64, Ordering::Relaxed);
+    let mut next_row = 1;
+    let mut numbered = |batch: RecordBatch| {
+        let first = next_row;
+        next_row += batch.num_rows() as u64;
         (batch, first)
     };
     parallel::read_pieces(
         builder,
         directory,
-        || Ok(next().transpose()?.map(numbered)),
+        || Ok(next().transpose()?.map(&mut numbered)),
         |recorder, batch, first| {
             let positions: Vec<_> = (first..first + batch.num_rows() as u64).collect();
             rows::record(recorder, layout, batch.columns(), &positions)

@@ -20,7 +20,7 @@ use super::sniff::MOST_COLUMNS;
 use super::{directory_of, read_all};
 use crate::Options;
 use crate::builder::{FeedBuilder, Legend};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, check_size};
 use crate::input::{Input, check_growth};
 use crate::wire::varint;
 
@@ -34,7 +34,7 @@ pub fn read(
     builder: &FeedBuilder,
     options: &Options,
 ) -> Result<Box<dyn Legend>> {
-    let file = input.seekable(&options.spill_dir)?;
+    let file = input.seekable()?;
     let limit = builder.budget().record;
     let metadata = guarded(|| open(&file))?;
     let schema = Arc::clone(metadata.schema());
@@ -87,13 +87,7 @@ pub fn read(
             return Ok(None);
         };
         let size = text_bytes(&batch);
-        if size > limit {
-            return Err(Error::TooLarge {
-                position: 0,
-                what: "the text of a few rows takes",
-                limit,
-            });
-        }
+        check_size("the text of a few rows takes", size, limit, 0)?;
         decoded += (size / 16 + batch.num_rows() * width) as u64;
         check_growth(decoded, file_size, 0).map(|()| Some(batch))
     };

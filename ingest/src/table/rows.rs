@@ -19,9 +19,9 @@ use crate::args::Args;
 use crate::builder::{FlowRole, Head, Lineage, NONE};
 use crate::directory::Track;
 use crate::error::{Error, Result};
-use crate::json::{Scanner, merge_objects};
+use crate::json::{Scanner, is_number, merge_objects};
 use crate::recorder::Recorder;
-use crate::text::{decimal, integer, is_json_number, lossy};
+use crate::text::{decimal, lossy};
 
 pub fn record(
     recorder: &mut Recorder,
@@ -291,14 +291,9 @@ impl Extra {
                 .map(|value| args.key(key).float(value)),
             Self::Spelled(column, mark) => {
                 let text = cell(column, row).filter(|text| !is_missing(text))?;
-                match integer(text) {
-                    Some(_) if !matches!(text, [b'0', _, ..] | [b'-', b'0', ..]) => {
-                        args.key(key).raw(text)
-                    }
-                    _ => match &*mark.plain(text) {
-                        plain if is_json_number(plain) => args.key(key).raw(plain),
-                        _ => args.key(key).text(text),
-                    },
+                match &*mark.plain(text) {
+                    plain if is_number(plain) => args.key(key).raw(plain),
+                    _ => args.key(key).text(text),
                 }
                 Some(())
             }

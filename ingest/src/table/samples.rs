@@ -15,7 +15,7 @@ use crate::recorder::Recorder;
 struct Series<'a> {
     header: &'a [u8],
     values: Float64Array,
-    /// The track and name of the latest row, and those of its sample.
+    /// The track of the latest row and its name, if it has one, and those of its sample.
     latest: [(u32, u32); 2],
 }
 
@@ -70,6 +70,8 @@ impl Batch<'_> {
                 recorder.event(Head { name, ..head }, args.finish());
             };
         self.for_each_row(recorder, |recorder, row, head| {
+            let is_named = !text(&names, row).is_empty();
+            let key = (head.track, if is_named { head.name } else { NONE });
             for Series {
                 header,
                 values,
@@ -79,8 +81,8 @@ impl Batch<'_> {
                 let Some(value) = cell(&*values, row) else {
                     continue;
                 };
-                if latest[0] != (head.track, head.name) {
-                    *latest = [(head.track, head.name), place(recorder, row, head, header)];
+                if latest[0] != key {
+                    *latest = [key, place(recorder, row, head, header)];
                 }
                 let (track, name) = latest[1];
                 recorder.sample(

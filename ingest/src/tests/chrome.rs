@@ -302,3 +302,20 @@ fn properties_are_bounded_and_lack_the_environment() {
         json!({"job": "nightly", "log": "(too large to keep)"})
     );
 }
+
+#[test]
+fn samples_may_precede_the_events_as_sorted_keys_do() {
+    let feed = load(
+        r#"{"samples":[{"sf":1,"ts":2}],"stackFrames":{"1":{"name":"main"}},"traceEvents":[]}"#,
+    );
+    assert_eq!(feed.select(Table::Stacks, "ts leaf"), ["2000 main"]);
+}
+
+#[test]
+fn the_ends_of_a_flow_may_escape_its_name_differently() {
+    let feed = load(
+        r#"[{"ph":"X","name":"a","ts":0,"dur":2},{"ph":"X","name":"b","ts":3,"dur":2},
+            {"ph":"s","name":"a\/b","id":1,"ts":1},{"ph":"f","name":"a/b","id":1,"ts":3}]"#,
+    );
+    assert_eq!(feed.flows(), ["a>b"]);
+}

@@ -62,3 +62,12 @@ fn markers_interrupts_and_fields_land_in_their_tables() {
         r#"{"comm":"late","pid":9,"prio":120,"target_cpu":1}"#
     );
 }
+
+#[test]
+fn a_hexadecimal_field_is_not_taken_for_an_exponent() {
+    let feed = load("cat-7 [000] ...1 1.000010: probe: ino=12e4 size=124 load=-0.5\n");
+    assert_eq!(
+        feed.select(Table::Events, "args"),
+        [r#"{"ino":"12e4","size":124,"load":-0.5}"#]
+    );
+}

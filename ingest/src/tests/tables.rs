@@ -257,3 +257,19 @@ proptest! {
         prop_assert_eq!(load(format!("time,x\n{text},1\n")).select(Table::Samples, "ts"), [(ts / unit * unit).to_string()]);
     }
 }
+
+#[test]
+fn a_row_named_value_is_not_an_unnamed_one() {
+    let feed = load("time_s,name,a,b\n1,,5,\n2,value,6,\n3,,7,\n");
+    assert_eq!(
+        feed.select(Table::Samples, "name value"),
+        ["a 5.0", "a 7.0", "value a 6.0"]
+    );
+}
+
+#[test]
+fn a_number_has_one_minus() {
+    let feed = load("time_s,v\n1,5-\n2,-6-\n3,(7)\n");
+    assert_eq!(feed.select(Table::Samples, "value"), ["-5.0", "-7.0"]);
+    assert_eq!(feed.anomalies(), [("invalid_counter", 1)]);
+}

@@ -10,10 +10,11 @@ use foldhash::HashMap;
 
 use crate::Options;
 use crate::anomaly::Oddity;
-use crate::builder::{Collector, FeedBuilder, FlowRole, Head, Legend, NONE};
-use crate::error::{Error, Result};
+use crate::args::Args;
+use crate::builder::{Collector, FeedBuilder, FlowRole, Head, Legend};
+use crate::error::{Error, Result, check_size};
 use crate::input::Input;
-use crate::json::write_string;
+
 use body::Body;
 use metadata::{Definition, Meaning, Metadata, NANOSECOND_TICKS, ValueType};
 
@@ -56,7 +57,7 @@ pub fn read(
         collector: Collector::new(builder),
         metadata: Metadata::default(),
         next_sequence: HashMap::default(),
-        args: Vec::new(),
+        args: Args::default(),
     };
     reader.metadata.keep_environment = options.keep_environment;
     let limit = builder.budget().record;
@@ -67,17 +68,9 @@ pub fn read(
             early_bytes += size_of::<Chunk>() + chunk.body.len();
             early.push(chunk);
         } else {
-            metadata_bytes += if (PROPERTIES..=EVENT_TYPES).contains(&chunk.kind) {
-                chunk.body.len()
-            } else {
-                0
-            };
-            if metadata_bytes > limit {
-                return Err(Error::TooLarge {
-                    position: chunk.position,
-                    what: "the metadata takes",
-                    limit,
-                });
+            if (PROPERTIES..=EVENT_TYPES).contains(&chunk.kind) {
+                metadata_bytes += chunk.body.len();
+                check_size("the metadata takes", metadata_bytes, limit, chunk.position)?;
             }
             reader.decode(&chunk)?;
         }
@@ -113,7 +106,7 @@ struct Reader<'a> {
     collector: Collector<'a>,
     metadata: Metadata,
     next_sequence: HashMap<i32, i64>,
-    args: Vec<u8>,
+    args: Args,
 }
 
 impl Reader<'_> {
@@ -229,17 +222,17 @@ impl Reader<'_> {
             };
             let name = self.collector.name(definition.name.as_bytes());
             let head = Head {
-                track,
                 name,
-                category: NONE,
-                ts,
-                position,
+                ..Head::on(track, ts, position)
             };
             match definition.meaning {
-                Meaning::Start => self.collector.begin(head, FlowRole::default(), &self.args),
-                Meaning::Stop => self.collector.end(head, &self.args),
+                Meaning::Start => {
+                    self.collector
+                        .begin(head, FlowRole::default(), self.args.finish())
+                }
+                Meaning::Stop => self.collector.end(head, self.args.finish()),
                 Meaning::Sample => self.collector.sample(head, value),
-                Meaning::Event => self.collector.event(head, &self.args),
+                Meaning::Event => self.collector.event(head, self.args.finish()),
             }
         }
         Some(())
@@ -257,29 +250,16 @@ fn nanoseconds(ticks: i64, frequency: u64) -> Option<i64> {
 }
 
 #[inline]
-fn write_args(definition: &Definition, body: &mut Body, args: &mut Vec<u8>) -> Option<()> {
+fn write_args(definition: &Definition, body: &mut Body, args: &mut Args) -> Option<()> {
     args.clear();
     for (value_type, key) in &definition.attributes {
-        args.push(if args.is_empty() { b'{' } else { b',' });
-        args.extend_from_slice(key);
+        args.raw(key);
         match value_type {
-            ValueType::Int => {
-                args.extend_from_slice(itoa::Buffer::new().format(body.int()?).as_bytes())
-            }
-            ValueType::Long => {
-                args.extend_from_slice(itoa::Buffer::new().format(body.long()?).as_bytes())
-            }
-            ValueType::Double => match body.double()? {
-                f64::INFINITY => write_string("Infinity", args),
-                f64::NEG_INFINITY => write_string("-Infinity", args),
-                value if value.is_nan() => write_string("NaN", args),
-                value => serde_json::to_writer(&mut *args, &value).ok()?,
-            },
-            ValueType::Text => write_string(&body.text()?, args),
+            ValueType::Int => args.integer(body.int()?),
+            ValueType::Long => args.integer(body.long()?),
+            ValueType::Double => args.float(body.double()?),
+            ValueType::Text => args.text(&*body.text()?),
         }
-    }
-    if !args.is_empty() {
-        args.push(b'}');
     }
     Some(())
 }

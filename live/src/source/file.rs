@@ -4,6 +4,7 @@
 //! again beside the new one, and read to its end, even if that happened while nothing followed it.
 
 use std::fs::File;
+use std::hash::Hasher;
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -38,7 +39,7 @@ pub struct Progress {
     pub end: Option<End>,
 }
 
-pub struct Tail {
+pub struct GrowingFile {
     file: File,
     path: PathBuf,
     /// Whether another file has the path now, so that this one's end is final.
@@ -59,9 +60,9 @@ impl Check {
         let (file, mut hasher) = (File::open(path).ok()?, XxHash3_64::new());
         let (mut start, mut buffer) = ((&file).take(self.bytes), vec![0; 1 << 20]);
         while let count @ 1.. = start.read(&mut buffer).ok()? {
-            std::hash::Hasher::write(&mut hasher, &buffer[..count]);
+            hasher.write(&buffer[..count]);
         }
-        (std::hash::Hasher::finish(&hasher) == self.hash).then_some(file)
+        (hasher.finish() == self.hash).then_some(file)
     }
 
     /// As `run.json.1` or `run-20270104.json` is of `run.json`.
@@ -79,7 +80,7 @@ impl Check {
     }
 }
 
-impl Tail {
+impl GrowingFile {
     pub fn open(path: &Path, stop: &Stop) -> Result<Self> {
         let file = File::open(path).map_err(|error| Error::Source {
             problem: format!("cannot open {}: {error}", path.display()),
@@ -124,14 +125,14 @@ impl Tail {
             return Ok(None);
         }
         let fresh = &buffer[..count];
-        std::hash::Hasher::write(&mut self.hasher, fresh);
+        self.hasher.write(fresh);
         self.offset += count as u64;
         self.latest.extend(&fresh[count.saturating_sub(OVERLAP)..]);
         self.latest
             .drain(..self.latest.len().saturating_sub(OVERLAP));
         self.progress.lock().check = Check {
             bytes: self.offset,
-            hash: std::hash::Hasher::finish(&self.hasher),
+            hash: self.hasher.finish(),
         };
         Ok(Some(count))
     }
@@ -160,7 +161,7 @@ impl Tail {
     }
 }
 
-impl Read for Tail {
+impl Read for GrowingFile {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         loop {
             let ended = self.progress.lock().end;

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use tine_ingest::Options;
 use tine_ingest::live::{Early, Following, Update};
 
-use self::file::{End, Progress};
+use self::file::{End, GrowingFile, Progress};
 use crate::produce::{Session, run};
 use crate::{Delivery, Error, Origin, Produced, Result, Stop, Writer};
 
@@ -128,7 +128,7 @@ impl Follower {
 
     fn files(&self, session: &mut Session, path: &std::path::Path) -> Result<()> {
         let mut resumed = (session.place.as_ref()).and_then(|place| {
-            let found = file::Tail::resume(path, place.check, &self.stop);
+            let found = GrowingFile::resume(path, place.check, &self.stop);
             (self.notice)(match found {
                 Some(_) => Notice::Resumed {
                     bytes: place.position,
@@ -139,13 +139,13 @@ impl Follower {
         });
         loop {
             let goes_on = resumed.is_some();
-            let tail = match resumed.take() {
-                Some(tail) => Some(tail),
-                None => self.open(|| file::Tail::open(path, &self.stop))?,
+            let file = match resumed.take() {
+                Some(file) => Some(file),
+                None => self.open(|| GrowingFile::open(path, &self.stop))?,
             };
-            let Some(tail) = tail else { return Ok(()) };
-            let progress = tail.progress();
-            let outcome = self.read(session, Box::new(tail), goes_on, Arc::clone(&progress));
+            let Some(file) = file else { return Ok(()) };
+            let progress = file.progress();
+            let outcome = self.read(session, Box::new(file), goes_on, Arc::clone(&progress));
             let end = progress.lock().end;
             match (end, outcome) {
                 (Some(End::Rotated), Ok(())) => (self.notice)(Notice::Rotated),

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use tine_schema::{BlockPlace, BlockSink, FeedDescription, Table};
 
 use super::Segment;
-use crate::document::checksum;
+use crate::document::{checksum, verify};
 use crate::{FeedWriter, Manifest, Result, Store};
 
 /// A journal's file is read whole, so it ends once it holds this much before compression.
@@ -63,12 +63,8 @@ impl Store {
     }
 
     pub async fn read_journal(&self, file: &JournalFile) -> Result<Journal> {
-        let bytes = self.objects.read(&file.path).await?;
-        let bytes = bytes.ok_or_else(|| self.objects.missing(&file.path))?;
-        if checksum(&bytes) != file.checksum {
-            return Err((self.objects).damaged(&file.path, "its checksum does not match"));
-        }
-        Ok(Journal(bytes))
+        let bytes = self.objects.require(&file.path).await?;
+        verify(&self.objects, &file.path, &file.checksum, bytes).map(Journal)
     }
 }
 

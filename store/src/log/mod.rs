@@ -129,7 +129,7 @@ impl Log {
         Ok(self.floor(&self.checkpoints().await?))
     }
 
-    pub async fn read_commit(&self, version: u64) -> Result<Option<Commit>> {
+    async fn read_commit(&self, version: u64) -> Result<Option<Commit>> {
         document::read(&self.objects, &self.path(version)).await
     }
 
@@ -143,10 +143,7 @@ impl Log {
 
     pub async fn read_checkpoint(&self, version: u64) -> Result<Snapshot> {
         let name = checkpoint_path(version);
-        match self.objects.read(&name).await? {
-            Some(bytes) => checkpoint::decode(&self.objects, &name, bytes),
-            None => Err(self.objects.missing(&name)),
-        }
+        checkpoint::decode(&self.objects, &name, self.objects.require(&name).await?)
     }
 
     pub async fn latest(&self) -> Result<Arc<Snapshot>> {

@@ -180,7 +180,7 @@ impl Objects {
         }
     }
 
-    pub fn missing(&self, name: &str) -> Error {
+    fn missing(&self, name: &str) -> Error {
         Error::Missing {
             file: self.locate(name),
         }
@@ -210,6 +210,11 @@ impl Objects {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
             Err(error) => Err(self.failed("read", name, error)),
         }
+    }
+
+    /// Likewise, of a file that must be there.
+    pub async fn require(&self, name: &str) -> Result<Bytes> {
+        self.read(name).await?.ok_or_else(|| self.missing(name))
     }
 
     /// Reads ranges of a file whose name is never used again, or all of it given none.
