@@ -118,13 +118,14 @@ pub fn is_system(frame: &str) -> bool {
         runtime. syscall. sync. builtins. _ [ ( 0x pthread_ futex_ sys_ do_syscall entry_SYSCALL \
         asm_ ret_from_ node: v8::";
     const WHOLE: &str = "start_thread clone clone3 thread_start kthread schedule read write \
-        poll nanosleep clock_nanosleep malloc free";
-    const PLACES: [&str; 4] = ["/lib/python", "<frozen ", "(node:", "/usr/lib/"];
+        poll nanosleep clock_nanosleep malloc free sleep usleep epoll_wait select recv send accept \
+        fsync wait4 waitpid syscall";
+    const MARKS: [&str; 5] = ["$$Lambda", "/lib/python", "<frozen ", "(node:", "/usr/lib/"];
     let bare = frame.trim_start_matches('<');
     PREFIXES.split(' ').any(|prefix| bare.starts_with(prefix))
         || is_of_cpython(frame)
         || WHOLE.split(' ').any(|whole| whole == frame)
-        || PLACES.iter().any(|place| frame.contains(place))
+        || MARKS.iter().any(|mark| frame.contains(mark))
 }
 
 /// Such as `Py_Main` and `PyThread_acquire_lock`.
@@ -191,6 +192,11 @@ mod tests {
     #[test]
     fn the_interpreter_is_the_systems() {
         assert!(is_system("PyThread_acquire_lock_timed") && !is_system("PyParser.parse_line"));
+    }
+
+    #[test]
+    fn the_glue_of_a_java_lambda_is_the_systems_and_its_body_is_not() {
+        assert!(is_system("Shop$$Lambda$94+0x7f6b.3731.run") && !is_system("Shop.lambda$main$2"));
     }
 
     #[test]

@@ -9,6 +9,7 @@
 //! | `samples` | The first, last, least and greatest of each name, and a NaN if it has any |
 //! | `states` | Those as long as a cell, and for the others one row of each state, with their sum |
 
+use std::hint::select_unpredictable;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -95,8 +96,7 @@ fn longest_calls(
         for row in cell {
             let lane = (depths[row] as usize).min(DEPTHS);
             // Without a branch, which no processor could predict.
-            rows[lane] =
-                std::hint::select_unpredictable(durs[row] > longest[lane], row, rows[lane]);
+            rows[lane] = select_unpredictable(durs[row] > longest[lane], row, rows[lane]);
             longest[lane] = longest[lane].max(durs[row]);
             deepest = deepest.max(lane);
         }
@@ -109,7 +109,7 @@ fn longest_calls(
     let (mut kept, mut count, mut depth) = (vec![0; durs.len()], 0, DEPTHS as i32);
     for row in (0..durs.len()).rev() {
         let keep = wins[row] | (depths[row] < depth);
-        depth = std::hint::select_unpredictable(keep, depths[row], depth);
+        depth = select_unpredictable(keep, depths[row], depth);
         kept[count] = row as u32;
         count += usize::from(keep);
     }
@@ -118,33 +118,67 @@ fn longest_calls(
     kept
 }
 
+/// The rows of one name that a cell keeps. Until it has a finite value, the extremes are `first`.
+#[derive(Clone, Copy)]
+struct Extremes {
+    first: usize,
+    last: usize,
+    /// With their values.
+    least: (usize, f64),
+    greatest: (usize, f64),
+    gap: usize,
+}
+
+impl Extremes {
+    fn at(row: usize) -> Self {
+        Self {
+            first: row,
+            last: row,
+            least: (row, f64::INFINITY),
+            greatest: (row, f64::NEG_INFINITY),
+            gap: row,
+        }
+    }
+
+    #[inline]
+    fn with(mut self, rows: Range<usize>, values: &[f64]) -> Self {
+        self.last = rows.end - 1;
+        for (row, &value) in rows.clone().zip(&values[rows]) {
+            if !value.is_finite() {
+                self.gap = row;
+                continue;
+            }
+            let (is_less, is_greater) = (value < self.least.1, value > self.greatest.1);
+            self.least.0 = select_unpredictable(is_less, row, self.least.0);
+            self.least.1 = if is_less { value } else { self.least.1 };
+            self.greatest.0 = select_unpredictable(is_greater, row, self.greatest.0);
+            self.greatest.1 = if is_greater { value } else { self.greatest.1 };
+        }
+        self
+    }
+}
+
 fn extremes(cells: impl Iterator<Item = Range<usize>>, names: &[i32], values: &[f64]) -> Vec<u32> {
     let name_count = names.iter().max().map_or(0, |&last| last as usize + 1);
-    let (mut of_name, mut present) = (vec![None::<[usize; 5]>; name_count], Vec::new());
+    let (mut of_name, mut present) = (vec![None; name_count], Vec::new());
     let mut kept = Vec::new();
     for cell in cells {
-        for row in cell {
-            let [_, last, least, greatest, gap] =
-                of_name[names[row] as usize].get_or_insert_with(|| {
-                    present.push(names[row] as usize);
-                    [row; 5]
-                });
-            *last = row;
-            if !values[row].is_finite() {
-                *gap = row;
-            } else if !values[*least].is_finite() {
-                (*least, *greatest) = (row, row);
-            } else if values[row] < values[*least] {
-                *least = row;
-            } else if values[row] > values[*greatest] {
-                *greatest = row;
-            }
+        let mut row = cell.start;
+        for run in names[cell].chunk_by(|a, b| a == b) {
+            let name = run[0] as usize;
+            let known = of_name[name].get_or_insert_with(|| {
+                present.push(name);
+                Extremes::at(row)
+            });
+            *known = known.with(row..row + run.len(), values);
+            row += run.len();
         }
-        let (start, rows) = (
-            kept.len(),
-            present.drain(..).filter_map(|name| of_name[name].take()),
-        );
-        kept.extend(rows.flatten().map(|row| row as u32));
+        let start = kept.len();
+        for it in present.drain(..).filter_map(|name| of_name[name].take()) {
+            kept.extend(
+                [it.first, it.least.0, it.greatest.0, it.gap, it.last].map(|row| row as u32),
+            );
+        }
         kept[start..].sort_unstable();
     }
     kept.dedup();

@@ -16,10 +16,11 @@ pub enum Error {
         file: String,
         source: Box<dyn std::error::Error + Send + Sync>,
     },
-    #[error("cannot write {file}: {source}\n  help: make room, as tine compact may, and try again")]
-    Full {
+    #[error("cannot write {file}: {source}\n  help: {help}")]
+    Unwritable {
         file: String,
         source: std::io::Error,
+        help: &'static str,
     },
     #[error(
         "{file} is damaged: {reason}\n  help: restore it from a backup; if it is one feed's file, ingest that feed again with --replace"

@@ -8,7 +8,7 @@ use std::io;
 use std::sync::{Arc, OnceLock};
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
-use arrow::compute::{max, min};
+
 use arrow::datatypes::{Int32Type, Int64Type};
 use parking_lot::Mutex;
 use tine_schema::{BlockPlace, BlockSink, FeedDescription, Table};
@@ -18,7 +18,7 @@ use uuid::Uuid;
 
 use crate::document::{self, checksum};
 use crate::encode::summary::{Digest, digest, encode_summary};
-use crate::encode::{BlockEncoder, FileEncoder};
+use crate::encode::{BlockEncoder, FileEncoder, range};
 use crate::manifest::Summary;
 use crate::objects::Objects;
 use crate::{Block, DataFile, Error, FeedEntry, Manifest, NameSet, Result, StoredTable};
@@ -337,11 +337,7 @@ fn data_file(path: &str, bytes: &[u8], footer_start: usize) -> DataFile {
 
 fn summarise(rows: &RecordBatch) -> Block {
     let column = |name| Some(rows.column_by_name(name)?.as_primitive::<Int64Type>());
-    let range = |name| {
-        column(name)
-            .and_then(|values| min(values).zip(max(values)))
-            .unwrap_or_default()
-    };
+    let range = |name| column(name).and_then(range).unwrap_or_default();
     let end = column("ts").zip(column("dur")).map(|(ts, dur)| {
         let ends = ts
             .values()

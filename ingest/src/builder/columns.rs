@@ -132,9 +132,12 @@ fn nulls<T>(items: &[T], is_valid: impl Fn(&T) -> bool) -> Option<NullBuffer> {
 }
 
 fn dictionary(rows: &[Row], key: impl Fn(&Row) -> u32, texts: &ArrayRef) -> ArrayRef {
-    let keys: Vec<_> = rows.iter().map(|row| key(row) as i32).collect();
-    let nulls = nulls(&keys, |&key| key != NONE as i32);
-    let keys = keys.into_iter().map(|key| key.max(0)).collect::<Vec<_>>();
+    let mut keys: Vec<_> = rows.iter().map(|row| key(row) as i32).collect();
+    let nulls = keys.contains(&(NONE as i32)).then(|| {
+        let is_valid = bits(&keys, |&key| key != NONE as i32);
+        keys.iter_mut().for_each(|key| *key = (*key).max(0));
+        NullBuffer::new(is_valid)
+    });
     Arc::new(DictionaryArray::new(
         Int32Array::new(keys.into(), nulls),
         Arc::clone(texts),

@@ -80,10 +80,11 @@ impl<'a> Sorted<'a> {
                 heads.push(Reverse((key(&cursor.rows[cursor.row]), index)));
             }
         }
-        while let Some(Reverse((_, index))) = heads.pop() {
+        let mut next = heads.pop();
+        while let Some(Reverse((_, index))) = next {
             let limit = heads.peek().map_or((u32::MAX, (0, 0, 0)), |head| head.0.0);
             let cursor = &mut cursors[index];
-            loop {
+            next = loop {
                 let (mut at, mut args_at, bytes) = (cursor.row, cursor.args_at, cursor.bytes());
                 for row in cursor.rows[at..].iter().take_while(|row| key(row) <= limit) {
                     let args_end = args_at + row.args_len as usize;
@@ -91,14 +92,17 @@ impl<'a> Sorted<'a> {
                     (at, args_at) = (at + 1, args_end);
                 }
                 (cursor.row, cursor.args_at) = (at, args_at);
+                // Changing places with the least head is one walk of the heap, not two.
                 if let Some(head) = cursor.rows.get(at) {
-                    heads.push(Reverse((key(head), index)));
-                    break;
+                    let own = Reverse((key(head), index));
+                    break heads
+                        .peek_mut()
+                        .map(|mut least| std::mem::replace(&mut *least, own));
                 }
                 if !cursor.turn_page(tracks, spill, window)? {
-                    break;
+                    break heads.pop();
                 }
-            }
+            };
         }
         Ok(())
     }

@@ -161,11 +161,13 @@ impl<'a> Sorter<'a> {
         let Rows { rows, args } = &self.buffers[stream as usize];
         let counts = sort(stream, rows, &mut self.order);
         self.args_starts.clear();
-        let mut end = 0;
-        self.args_starts.extend(rows.iter().map(|row| {
-            end += row.args_len;
-            end - row.args_len
-        }));
+        if !args.is_empty() {
+            let mut end = 0;
+            self.args_starts.extend(rows.iter().map(|row| {
+                end += row.args_len;
+                end - row.args_len
+            }));
+        }
         self.packed.clear();
         let (mut pages, mut page) = (Vec::new(), Rows::default());
         let mut order = &self.order[..];
@@ -174,7 +176,7 @@ impl<'a> Sorter<'a> {
             page.clear();
             page.rows
                 .extend(indices.iter().map(|&index| rows[index as usize]));
-            let mut kept = 0;
+            let mut kept = if args.is_empty() { indices.len() } else { 0 };
             while kept < indices.len() && page.args.len() < PAGE_ARGS_BYTES {
                 if let length @ 1.. = page.rows[kept].args_len as usize {
                     let start = self.args_starts[indices[kept] as usize] as usize;

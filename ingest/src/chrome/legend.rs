@@ -124,6 +124,7 @@ impl ChromeLegend {
                 match key.raw {
                     b"name" => name = serde_json::from_slice(value).unwrap_or_default(),
                     b"parent" => {
+                        let value = value.strip_suffix(b".0").unwrap_or(value);
                         parent = value.iter().copied().filter(|&byte| byte != b'"').collect()
                     }
                     _ => {}

@@ -58,8 +58,8 @@ impl<'a> Record<'a> {
                 }
                 Key::Name => self.name = scanner.scalar()?,
                 Key::Category => self.category = scanner.scalar()?,
-                Key::Pid => (self.pid, self.short_pid) = scanner.short_scalar()?,
-                Key::Tid => (self.tid, self.short_tid) = scanner.short_scalar()?,
+                Key::Pid => (self.pid, self.short_pid) = scanner.short_identifier()?,
+                Key::Tid => (self.tid, self.short_tid) = scanner.short_identifier()?,
                 Key::Ts => self.ts = time(scanner)?,
                 Key::Dur => self.dur = time(scanner)?,
                 Key::Args => {
@@ -76,14 +76,14 @@ impl<'a> Record<'a> {
                     let mut has_more = !scanner.accept(b'}')?;
                     while has_more {
                         self.is_local = scanner.key()?.raw == b"local";
-                        self.id = scanner.scalar()?.raw;
+                        self.id = scanner.identifier()?.raw;
                         has_more = scanner.has_next_member()?;
                     }
                 }
                 Key::Other(b"tine") => self.note = scanner.raw_value()?,
                 // This is no record but the object around them.
                 Key::Other(b"traceEvents") => return Err(Stop::Malformed),
-                Key::Other(key) => self.set_rare(key, scanner.scalar()?.raw),
+                Key::Other(key) => self.set_rare(key, scanner.identifier()?.raw),
             }
             has_more = scanner.has_next_member()?;
         }

@@ -133,12 +133,23 @@ impl<'a> Scanner<'a> {
         }
     }
 
-    /// Reads a [scalar](Self::scalar), and a number that identifies it if it is short: 0 if it is
+    /// Reads a [scalar](Self::scalar) that names something. Data frames write the number 7 as `7.0`.
+    #[inline(always)]
+    pub fn identifier(&mut self) -> Scan<Text<'a>> {
+        let is_bare = self.peek()? != b'"';
+        let mut text = self.scalar()?;
+        if is_bare && let Some(whole) = text.raw.strip_suffix(b".0") {
+            text.raw = whole;
+        }
+        Ok(text)
+    }
+
+    /// Reads an [identifier](Self::identifier), and a number that identifies it if it is short: 0 if it is
     /// empty, and [`NOT_SHORT`] if it is long.
     #[inline(always)]
-    pub fn short_scalar(&mut self) -> Scan<(Text<'a>, u64)> {
+    pub fn short_identifier(&mut self) -> Scan<(Text<'a>, u64)> {
         let start = usize::from(self.peek()? == b'"') + self.at;
-        let text = self.scalar()?;
+        let text = self.identifier()?;
         let length = text.raw.len();
         if length >= 8 {
             return Ok((text, NOT_SHORT));

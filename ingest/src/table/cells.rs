@@ -16,7 +16,7 @@ use arrow::datatypes::{
 use chrono::format::{Parsed, StrftimeItems};
 use tine_schema::parse_duration;
 
-use super::iso::usual_time;
+use super::iso::UsualTimes;
 use crate::error::{Error, Result};
 use crate::json::parse_float;
 use crate::text::{decimal, integer};
@@ -159,7 +159,7 @@ impl Spelling {
     pub fn read(&self, text: &[u8], mark: Decimal) -> Option<i64> {
         let usual = match *self {
             Self::Count(unit) => integer(text).and_then(|count| count.checked_mul(unit)),
-            Self::Iso => usual_time(text),
+
             _ => None,
         };
         usual.or_else(|| self.read_any(text, mark))
@@ -287,6 +287,12 @@ pub fn times(column: &ArrayRef, spelling: &Spelling, mark: Decimal) -> Result<In
                 }))
         }
         (kind, &Spelling::Count(unit)) if kind.is_integer() => scaled(unit),
+        (_, Spelling::Iso) => {
+            let mut usual = UsualTimes::default();
+            Ok(convert_texts(&texts(column)?, |_, text| {
+                usual.read(text).or_else(|| spelling.read(text, mark))
+            }))
+        }
         // A float's shortest decimal is what its writer meant.
         (kind, _) => {
             let mark = if is_text(kind) { mark } else { Decimal::Point };

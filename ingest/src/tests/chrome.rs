@@ -319,3 +319,18 @@ fn the_ends_of_a_flow_may_escape_its_name_differently() {
     );
     assert_eq!(feed.flows(), ["a>b"]);
 }
+
+#[test]
+fn ids_may_be_written_with_a_point() {
+    let text = r#"{"traceEvents":[{"ph":"M","name":"thread_name","pid":4,"tid":7,"args":{"name":"main"}},
+        {"ph":"b","name":"a","pid":4#,"id":3#,"ts":0},{"ph":"e","name":"a","pid":4,"id":3,"ts":1},
+        {"ph":"P","sf":2#,"pid":4#,"tid":7#,"ts":1}],
+        "stackFrames":{"1":{"name":"main"},"2":{"name":"work","parent":1#}}}"#;
+    let (plain, pointed) = (load(text.replace('#', "")), load(text.replace('#', ".0")));
+    assert_eq!(
+        pointed.select(Table::Stacks, "thread frames"),
+        ["main [work, main]"]
+    );
+    assert_eq!(pointed.tables, plain.tables);
+    assert_eq!(pointed.description.feedlets, plain.description.feedlets);
+}

@@ -9,9 +9,9 @@ mod values;
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, RecordBatch};
+use arrow::array::{AsArray, Int64Array, RecordBatch};
 use arrow::compute::{max, min};
-use arrow::datatypes::Int64Type;
+
 use bytes::Bytes;
 use parquet::arrow::ArrowSchemaConverter;
 use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowRowGroupWriterFactory, compute_leaves};
@@ -73,7 +73,14 @@ impl BlockEncoder {
             let mut metadata = ColumnChunkMetaData::builder(Arc::clone(&self.leaves[index]));
             // Tine prunes by its manifests; these statistics serve other readers of the files.
             if matches!(field.name().as_str(), "feedlet" | "ts") {
-                metadata = metadata.set_statistics(range(column));
+                let (least, greatest) = range(column.as_primitive()).unzip();
+                metadata = metadata.set_statistics(Statistics::int64(
+                    least,
+                    greatest,
+                    None,
+                    Some(0),
+                    false,
+                ));
             }
             chunk::frame(values, column.len(), metadata).map(EncodedColumn::Flat)
         });
@@ -81,9 +88,12 @@ impl BlockEncoder {
     }
 }
 
-fn range(column: &ArrayRef) -> Statistics {
-    let values = column.as_primitive::<Int64Type>();
-    Statistics::int64(min(values), max(values), None, Some(0), false)
+/// The least and the greatest of a column with no NULLs. Order is usual, and quicker to see.
+pub(crate) fn range(column: &Int64Array) -> Option<(i64, i64)> {
+    match &column.values()[..] {
+        values @ &[first, .., last] if values.is_sorted() => Some((first, last)),
+        _ => min(column).zip(max(column)),
+    }
 }
 
 pub(crate) struct FileEncoder(SerializedFileWriter<Vec<u8>>);

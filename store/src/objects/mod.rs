@@ -187,20 +187,22 @@ impl Objects {
     }
 
     fn failed(&self, verb: &'static str, name: &str, source: io::Error) -> Error {
-        match source.kind() {
-            io::ErrorKind::NotFound if verb == "read" => self.missing(name),
-            io::ErrorKind::StorageFull
-            | io::ErrorKind::QuotaExceeded
-            | io::ErrorKind::FileTooLarge => Error::Full {
-                file: self.locate(name),
-                source,
-            },
-            _ => Error::Io {
-                verb,
-                file: self.locate(name),
-                source: source.into(),
-            },
-        }
+        use io::ErrorKind::*;
+        let file = self.locate(name);
+        let help = match (source.kind(), verb) {
+            (NotFound, "read") => return self.missing(name),
+            (StorageFull | QuotaExceeded | FileTooLarge, _) => {
+                "make room, as tine compact may, and try again"
+            }
+            (NotFound | PermissionDenied | ReadOnlyFilesystem, "write") => {
+                "name a store that you may write with --store"
+            }
+            _ => {
+                let source = source.into();
+                return Error::Io { verb, file, source };
+            }
+        };
+        Error::Unwritable { file, source, help }
     }
 
     /// Never from a cache.
