@@ -15,7 +15,7 @@ pub trait FigureKind: Send + Sync {
 
 static KINDS: RwLock<Vec<&'static dyn FigureKind>> = RwLock::new(Vec::new());
 
-/// Makes a kind known to `tine plot`, `COPY` and `figure()` in this process.
+/// Makes a kind known to `tine plot`, `COPY`, `figure()` and the explorer in this process.
 pub fn register(kind: &'static dyn FigureKind) -> Result<(), String> {
     if kind.name().parse::<Kind>().is_ok() {
         return Err(format!("there is already a figure called {}", kind.name()));
