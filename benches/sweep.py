@@ -16,11 +16,11 @@ from pathlib import Path
 import duckdb
 import jobs
 import reader_inputs as inputs
+from browsing import serving
 from measure import Failure
 from tine import Tine
 
 import calls
-from browsing import serving
 
 SIZES = {"tiny": 2_000, "large": 1_000_000, "tenfold": 10_000_000}
 # No other benchmark has this seed or this many threads.
@@ -176,7 +176,7 @@ def time_readers(binary: Path, kept: Path, size: str, is_wanted: Callable[[str],
     times: Times = {}
     with tempfile.TemporaryDirectory() as scratch:
         tine = Tine(binary, Path(scratch) / "store")
-        with explorer(tine) as url:
+        with serving(tine.command()) as url:
             for name in filter(is_wanted, READERS):
                 trace = kept / f"{name}-{size}"
                 if not trace.exists():
