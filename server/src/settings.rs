@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use arrow::array::timezone::Tz;
 use itertools::Itertools;
-use tine_engine::postgres::{parse_switch, zone_named};
+use tine_engine::postgres::{parse_switch, parse_time_zone};
 use tine_engine::{ErrorKind, Session};
 
 use crate::OWNER;
@@ -327,37 +327,6 @@ fn timeout_text(timeout: Duration) -> String {
         Some((unit, size)) if milliseconds > 0 => format!("{}{unit}", milliseconds / size),
         _ => "0".into(),
     }
-}
-
-/// A name, or a number of hours east. Anything else with digits is POSIX's form, which counts
-/// hours west: `GMT-02:00` is two hours ahead, and JDBC sends it so.
-fn parse_time_zone(lower: &str) -> Option<String> {
-    if let Some(name) = zone_named(lower) {
-        return Some(name.to_owned());
-    }
-    let minutes_east = match lower.parse::<f64>() {
-        Ok(hours) => (hours * 60.0).round(),
-        Err(_) => {
-            let offset = lower.trim_start_matches(char::is_alphabetic);
-            let (hours, minutes) = offset.split_once(':').unwrap_or((offset, "0"));
-            let hours: f64 = hours.parse().ok()?;
-            -(hours * 60.0 + f64::from(minutes.parse::<u8>().ok()?).copysign(hours))
-        }
-    };
-    let (sign, minutes) = (
-        if minutes_east < 0.0 { '-' } else { '+' },
-        minutes_east.abs() as u32,
-    );
-    let offset = match minutes % 60 {
-        // Clients look the reported zone up by name.
-        0 if let Ok(zone) =
-            format!("Etc/GMT{:+}", -minutes_east as i32 / 60).parse::<chrono_tz::Tz>() =>
-        {
-            zone.name().to_owned()
-        }
-        _ => format!("{sign}{:02}:{:02}", minutes / 60, minutes % 60),
-    };
-    (minutes_east.abs() < 24.0 * 60.0).then_some(offset)
 }
 
 /// libpq's `options`: `-c name=value --other=value`, with a backslash before a space in a value.

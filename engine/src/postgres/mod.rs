@@ -12,7 +12,7 @@ pub(crate) use empty_subquery::EmptySubqueryIsNull;
 pub use row_function::{Arguments, row_function};
 pub(crate) use text::quote_literal;
 pub use text::{name_parts, parse_switch, quote_identifier, reserved_words};
-pub use time::zone_named;
+pub use time::parse_time_zone;
 pub(crate) use time::{SessionZone, checked_zone, strftime_pattern};
 
 pub(crate) fn register_functions(registry: &mut dyn FunctionRegistry) -> Result<()> {

@@ -25,8 +25,39 @@ fn zone_names() -> impl Iterator<Item = &'static str> {
 }
 
 /// The proper spelling of a zone's name, given in any case.
-pub fn zone_named(name: &str) -> Option<&'static str> {
+fn zone_named(name: &str) -> Option<&'static str> {
     zone_names().find(|known| known.eq_ignore_ascii_case(name))
+}
+
+/// A name, or a number of hours east. Anything else with digits is POSIX's form, which counts
+/// hours west: `GMT-02:00` is two hours ahead, and JDBC sends it so.
+pub fn parse_time_zone(setting: &str) -> Option<String> {
+    if let Some(name) = zone_named(setting) {
+        return Some(name.to_owned());
+    }
+    let minutes_east = match setting.parse::<f64>() {
+        Ok(hours) => (hours * 60.0).round(),
+        Err(_) => {
+            let offset = setting.trim_start_matches(char::is_alphabetic);
+            let (hours, minutes) = offset.split_once(':').unwrap_or((offset, "0"));
+            let hours: f64 = hours.parse().ok()?;
+            -(hours * 60.0 + f64::from(minutes.parse::<u8>().ok()?).copysign(hours))
+        }
+    };
+    let (sign, minutes) = (
+        if minutes_east < 0.0 { '-' } else { '+' },
+        minutes_east.abs() as u32,
+    );
+    let offset = match minutes % 60 {
+        // Clients look the reported zone up by name.
+        0 if let Ok(zone) =
+            format!("Etc/GMT{:+}", -minutes_east as i32 / 60).parse::<chrono_tz::Tz>() =>
+        {
+            zone.name().to_owned()
+        }
+        _ => format!("{sign}{:02}:{:02}", minutes / 60, minutes % 60),
+    };
+    (minutes_east.abs() < 24.0 * 60.0).then_some(offset)
 }
 
 /// A zone's name or an offset, as Arrow reads it.

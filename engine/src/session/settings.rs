@@ -9,7 +9,7 @@ use itertools::Itertools;
 
 use super::execute::unsupported;
 use super::{Access, Session};
-use crate::postgres::checked_zone;
+use crate::postgres::{checked_zone, parse_time_zone};
 use crate::sql::constant_text;
 use crate::{Error, ErrorKind, Result};
 
@@ -48,6 +48,9 @@ impl Session {
         match value.and_then(constant_text).as_deref() {
             None => Err(Error::new(ErrorKind::Syntax, "SET takes one constant")),
             Some("default" | "local") => self.set(&name, None),
+            Some(zone) if name.eq_ignore_ascii_case(TIME_ZONE) => {
+                self.set(&name, parse_time_zone(zone).as_deref().or(Some(zone)))
+            }
             value => self.set(&name, value),
         }
     }

@@ -128,7 +128,10 @@ fn respell(expr: &mut Expr) -> Option<Expr> {
                 }
                 _ => {}
             }
-            let (DataType::Varchar(length) | DataType::CharacterVarying(length)) = data_type else {
+            use DataType::{Char, Character, CharacterVarying, Varchar};
+            let (Varchar(length) | CharacterVarying(length) | Char(length) | Character(length)) =
+                data_type
+            else {
                 return None;
             };
             let length = Expr::value(Value::Number(length.take()?.to_string(), false));
