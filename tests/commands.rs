@@ -198,6 +198,31 @@ fn sql_runs_straight_on_files_and_leaves_nothing_behind() {
     assert!(!tine.path("tine-store").exists());
 }
 
+#[cfg(unix)]
+#[test]
+fn a_terminated_query_leaves_nothing_behind() {
+    let tine = Tine::new();
+    tine.write("run.json", calls(3));
+    tine.write("scratch/.keep", "");
+    let endless = "SELECT 1; SELECT sum(n) FROM generate_series(1, 1000000000000) t(n)";
+    let mut query = tine.command(&["sql", endless, "run.json"]);
+    let query = query.env("TMPDIR", tine.path("scratch"));
+    let mut query = query.stdout(std::process::Stdio::piped()).spawn().unwrap();
+    let mut output = query.stdout.take().unwrap();
+    std::io::Read::read_exact(&mut output, &mut [0]).unwrap();
+    let left = || tine.path("scratch").read_dir().unwrap().count() - 1;
+    let before = left();
+    let kill = format!("kill {}", query.id());
+    std::process::Command::new("sh")
+        .args(["-c", &kill])
+        .status()
+        .unwrap();
+    assert_eq!(
+        (query.wait().unwrap().code(), before > 0, left()),
+        (Some(143), true, 0)
+    );
+}
+
 #[test]
 fn each_format_keeps_every_value() {
     let tine = Tine::new();

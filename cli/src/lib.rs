@@ -84,6 +84,11 @@ enum Command {
 }
 
 async fn run(Cli { command, global }: Cli) -> Result<()> {
+    use Command::{Ingest, Record, Serve, Worker};
+    // These wind down in their own ways.
+    if !matches!(command, Ingest(_) | Record(_) | Serve(_) | Worker(_)) {
+        signals::tidy_when_terminated()?;
+    }
     match command {
         Command::Demo(demo) => interruptible(demo.run(&global)).await,
         Command::Ingest(ingest) => ingest.run(&global).await,

@@ -10,6 +10,22 @@ pub async fn interruptible<T>(work: impl Future<Output = Result<T>>) -> Result<T
     }
 }
 
+/// Ends the process at `SIGTERM`, as would happen anyway, but leaves no temporary store behind.
+pub fn tidy_when_terminated() -> Result<()> {
+    #[cfg(unix)]
+    {
+        use tokio::signal::unix::{SignalKind, signal};
+        let mut terminate = signal(SignalKind::terminate())?;
+        tokio::spawn(async move {
+            if terminate.recv().await.is_some() {
+                crate::global::remove_temporary_store();
+                std::process::exit(128 + SignalKind::terminate().as_raw_value());
+            }
+        });
+    }
+    Ok(())
+}
+
 /// Listens from now on. The function returns once that many signals to stop have come.
 #[cfg(unix)]
 pub fn stop_signal() -> Result<impl AsyncFnOnce(usize)> {

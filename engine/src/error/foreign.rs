@@ -5,6 +5,7 @@ use std::error::Error as StdError;
 use arrow::error::ArrowError;
 use datafusion::common::DataFusionError;
 use datafusion::sql::sqlparser::parser::ParserError;
+use parquet::errors::ParquetError;
 
 use super::{Error, ErrorKind, HELP, wording};
 
@@ -84,6 +85,18 @@ impl From<ParserError> for Error {
 impl From<ArrowError> for Error {
     fn from(error: ArrowError) -> Self {
         from_arrow(&error)
+    }
+}
+
+impl From<ParquetError> for Error {
+    fn from(error: ParquetError) -> Self {
+        match error {
+            ParquetError::External(source) => match source.downcast::<std::io::Error>() {
+                Ok(source) => Self::from(*source),
+                Err(source) => foreign(source.as_ref()),
+            },
+            other => Self::new(ErrorKind::InvalidData, other),
+        }
     }
 }
 

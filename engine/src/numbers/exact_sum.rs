@@ -194,9 +194,11 @@ pub(crate) fn sum_of(values: &[i64]) -> i128 {
 /// Neither half's sum overflows 64 bits, in which a processor adds several at once.
 #[multiversion::multiversion(targets = "simd")]
 fn sum_in_halves(values: &[i64]) -> i128 {
-    let (high, low) = values.iter().fold((0_i64, 0_i64), |(high, low), &value| {
-        (high + (value >> 32), low + (value & 0xffff_ffff))
-    });
+    let (mut high, mut low) = (0_i64, 0_i64);
+    for &value in values {
+        high += value >> 32;
+        low += value & 0xffff_ffff;
+    }
     (i128::from(high) << 32) + i128::from(low)
 }
 

@@ -10,7 +10,6 @@ use std::sync::Arc;
 
 use arrow::datatypes::{Schema, SchemaRef};
 use arrow::ipc::writer::FileWriter;
-use datafusion::common::DataFusionError;
 use datafusion::execution::SendableRecordBatchStream;
 use futures::TryStreamExt;
 use parquet::arrow::ArrowWriter;
@@ -130,8 +129,8 @@ pub async fn write_rows(
         }
         RowFormat::Parquet => {
             let mut writer = parquet_writer(&mut *out, &unique)?;
-            each_batch!(batch => writer.write(&renamed(&batch)?).map_err(DataFusionError::from)?);
-            writer.close().map_err(DataFusionError::from)?;
+            each_batch!(batch => writer.write(&renamed(&batch)?)?);
+            writer.close()?;
         }
         RowFormat::Arrow => {
             let mut writer = FileWriter::try_new(&mut *out, &unique)?;
@@ -151,7 +150,7 @@ pub(crate) fn parquet_writer<W: Write + Send>(
         .set_compression(Compression::ZSTD(Default::default()))
         .set_max_row_group_bytes(Some(32 << 20));
     let writer = ArrowWriter::try_new(out, Arc::clone(schema), Some(properties.build()));
-    Ok(writer.map_err(DataFusionError::from)?)
+    Ok(writer?)
 }
 
 /// A second `sum` becomes `sum_2`, for formats that find columns by name.

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use arrow::datatypes::{Field, Schema, SchemaRef};
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
-use datafusion::common::DataFusionError;
 use datafusion::execution::TaskContext;
 use datafusion::logical_expr::{Expr, TableType};
 use datafusion::physical_plan::ExecutionPlan;
@@ -50,14 +49,12 @@ pub(crate) async fn write_parts(
                 let batch = rows.try_next().await?;
                 ended = batch.is_none();
                 if let Some(batch) = batch {
-                    writer
-                        .write(&conform(&batch, &schema)?)
-                        .map_err(DataFusionError::from)?;
+                    writer.write(&conform(&batch, &schema)?)?;
                     count += batch.num_rows() as u64;
                 }
             }
             if count > 0 {
-                let bytes = writer.into_inner().map_err(DataFusionError::from)?;
+                let bytes = writer.into_inner()?;
                 parts.push(store.write_part(table, bytes.into(), count).await?);
             }
         }
@@ -178,11 +175,11 @@ impl StoredRows {
             for part in parts {
                 let bytes = store.read_part(&part).await;
                 let bytes = bytes.map_err(|error| Error::from(error).about(format_args!("table \"{name}\"")))?;
-                let reader = ParquetRecordBatchReaderBuilder::try_new(bytes)?;
+                let reader = ParquetRecordBatchReaderBuilder::try_new(bytes).map_err(Error::from)?;
                 let stored = reader.schema().fields().iter();
                 let wanted = stored.positions(|field| schema.index_of(field.name()).is_ok());
                 let mask = ProjectionMask::roots(reader.parquet_schema(), wanted);
-                for batch in reader.with_projection(mask).with_batch_size(8192).build()? {
+                for batch in reader.with_projection(mask).with_batch_size(8192).build().map_err(Error::from)? {
                     yield conform(&batch?, &schema)?;
                 }
             }

@@ -9,6 +9,12 @@ use super::Batches;
 /// More would smooth out uneven batches, and hold more memory that no budget counts.
 const BATCHES_AHEAD: usize = 4;
 
+/// Tokio keeps the task that a thread woke last for that thread alone, so two stages that wake each
+/// other would take turns on one core. A newer task pushes it out to where others can take it.
+fn share_woken_task() {
+    tokio::spawn(async {});
+}
+
 /// The same batches, made by another task once the first is asked for. Dropping them stops it.
 pub(super) fn run_ahead(schema: SchemaRef, mut batches: Batches) -> Batches {
     let start = async move {
@@ -17,10 +23,12 @@ pub(super) fn run_ahead(schema: SchemaRef, mut batches: Batches) -> Batches {
         receiver.spawn(async move {
             while let Some(batch) = batches.next().await
                 && sender.send(batch).await.is_ok()
-            {}
+            {
+                share_woken_task();
+            }
             Ok(())
         });
-        receiver.build()
+        receiver.build().inspect(|_| share_woken_task())
     };
     stream::once(start).flatten().boxed()
 }
