@@ -205,6 +205,15 @@ fn what_cannot_fit_spills_or_fails_clearly() {
     let message = String::from_utf8_lossy(&whole.stderr);
     assert!(message.contains("needs all rows at once"), "{message}");
 
+    let spilled = run(&format!(
+        "SELECT sum(gap), max(length(padding)) FROM (
+           SELECT padding, lead(ts) OVER (PARTITION BY n ORDER BY ts) - ts AS gap FROM (SELECT *, ts % 7 AS n FROM {rows}))"
+    ));
+    assert!(
+        String::from_utf8_lossy(&spilled.stdout).ends_with("1399951,206\n"),
+        "{spilled:?}"
+    );
+
     let sorted = run(&format!(
         "SELECT sum(dur), max(length(padding)) FROM to_intervals((SELECT -ts AS ts, 1 AS value, padding FROM {rows}))"
     ));

@@ -109,6 +109,7 @@ fn functions_by_the_batch_give_what_they_do_by_the_row() {
         ];
         let all = [&aggregates[..], &ranks, &shifts].concat();
         let (of_ties, by_id) = ([&aggregates[..], &ranks].concat(), "ORDER BY feed, id");
+        let mut own_sorts = 0;
         for batch_size in [5, 8192] {
             let set = format!("SET datafusion.execution.batch_size = {batch_size}");
             database.rows(&set).await.unwrap();
@@ -135,6 +136,10 @@ fn functions_by_the_batch_give_what_they_do_by_the_row() {
                     &of_ties,
                     "PARTITION BY category ORDER BY n DESC, name".to_owned(),
                 ),
+                (
+                    &all,
+                    "PARTITION BY category, depth ORDER BY n, name DESC, feed, id".to_owned(),
+                ),
                 (&of_ties, "ORDER BY x".to_owned()),
             ] {
                 let calls = functions.iter().enumerate();
@@ -151,6 +156,7 @@ fn functions_by_the_batch_give_what_they_do_by_the_row() {
                     );
                     let plan = database.rows(&format!("EXPLAIN {sql}")).await.unwrap();
                     assert!(format!("{plan:?}").contains(operator), "{plan:?}");
+                    own_sorts += usize::from(format!("{plan:?}").contains("runs the sort"));
                     let rows = database.rows(&sql).await.unwrap().unwrap();
                     answers.push(Vec::from_iter(
                         rows.into_iter().map(|row| row[2..].to_vec()),
@@ -162,6 +168,7 @@ fn functions_by_the_batch_give_what_they_do_by_the_row() {
                 );
             }
         }
+        assert!(own_sorts >= 2);
     });
 }
 

@@ -24,9 +24,9 @@ use datafusion::physical_plan::windows::BoundedWindowAggExec;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, InputOrderMode, PlanProperties,
 };
-use futures::TryStreamExt;
+use futures::{StreamExt, TryStreamExt};
 use itertools::{Itertools, chain};
-use tine_udfs::{Cutter, Held};
+use tine_udfs::{Cutter, GroupSort, Held};
 
 use super::functions::Function;
 use super::kernels::Rows;
@@ -168,12 +168,21 @@ impl BatchWindowExec {
     fn window(&self) -> &BoundedWindowAggExec {
         self.0.downcast_ref().expect("it stands for nothing else")
     }
+
+    /// What it runs in place of the sort below it.
+    fn own_sort(&self) -> Option<GroupSort> {
+        let keys = self.window().window_expr()[0].partition_by().len();
+        GroupSort::standing_for(self.window().input().downcast_ref()?, keys)
+    }
 }
 
 impl DisplayAs for BatchWindowExec {
     fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
         let functions = self.window().window_expr().iter().map(|call| call.name());
-        write!(f, "{}: {}", self.name(), functions.format(", "))
+        let sort = self
+            .own_sort()
+            .map_or("", |_| ", runs the sort below itself");
+        write!(f, "{}: {}{sort}", self.name(), functions.format(", "))
     }
 }
 
@@ -215,7 +224,10 @@ impl ExecutionPlan for BatchWindowExec {
             "use ROWS UNBOUNDED PRECEDING",
         );
         let memory = Held::new("a window function", what, remedy, &context);
-        let mut input = self.window().input().execute(partition, context)?;
+        let mut input = match self.own_sort() {
+            Some(sort) => sort.execute(partition, context),
+            None => self.window().input().execute(partition, context)?.boxed(),
+        };
         let batches = async_stream::try_stream! {
             let mut is_over = false;
             while !is_over {

@@ -10,6 +10,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tine_engine::{Engine, IngestRequest, Landing};
 use tine_ingest::{Options, Progress, Source, without_extensions};
+use tokio::io::BufWriter;
 use tokio::sync::watch;
 use tokio_util::io::StreamReader;
 
@@ -31,11 +32,9 @@ pub(super) async fn receive(
     // A browser reads no answer until it has sent everything, and some formats must be sought in.
     let copy = tempfile::NamedTempFile::new()?;
     let mut arriving = StreamReader::new(body.into_data_stream().map_err(std::io::Error::other));
-    let size = tokio::io::copy_buf(
-        &mut arriving,
-        &mut tokio::fs::File::from_std(copy.reopen()?),
-    )
-    .await?;
+    let file = tokio::fs::File::from_std(copy.reopen()?);
+    let size =
+        tokio::io::copy_buf(&mut arriving, &mut BufWriter::with_capacity(1 << 20, file)).await?;
     let (report, reports) = watch::channel(json!({ "share": 0 }));
     let engine = Arc::clone(&explorer.engine);
     tokio::spawn(async move {
@@ -44,7 +43,6 @@ pub(super) async fn receive(
             .send_replace(stored.unwrap_or_else(|failure| json!({ "failure": failure.to_json() })));
     });
     let lines = futures::stream::unfold(reports, async |mut reports| {
-        tokio::time::sleep(std::time::Duration::from_millis(50)).await;
         reports.changed().await.ok()?;
         let line = format!("{}\n", *reports.borrow_and_update());
         Some((Ok::<_, Infallible>(line), reports))
@@ -78,7 +76,9 @@ async fn store(
             Progress::Read { bytes } => 0.7 * bytes as f64 / size.max(1) as f64,
             Progress::Stored { rows, of } => 0.7 + 0.3 * rows as f64 / of.max(1) as f64,
         };
-        report.send_replace(json!({ "share": share }));
+        // In whole percents, so that there are few lines.
+        let step = json!({ "share": (share * 100.0).floor() / 100.0 });
+        report.send_if_modified(|last| std::mem::replace(last, step.clone()) != step);
     };
     let stored = engine.ingest(request, progress).await?;
     let oddities: u64 = stored.anomalies.iter().map(|anomaly| anomaly.count).sum();

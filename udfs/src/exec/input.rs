@@ -1,5 +1,6 @@
 //! One input of a running filter: its batches checked and prepared, as they come or in order.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
@@ -70,7 +71,16 @@ impl Input {
 
     /// Reads and sorts everything. Without `may_spill`, gives `None` as soon as it cannot fit.
     pub async fn sort(&self, may_spill: bool) -> Result<Option<Sorted>> {
-        let partitions = (0..self.partition_count()).map(|partition| self.partition(partition));
+        self.sort_partitions(0..self.partition_count(), may_spill)
+            .await
+    }
+
+    pub async fn sort_partitions(
+        &self,
+        partitions: Range<usize>,
+        may_spill: bool,
+    ) -> Result<Option<Sorted>> {
+        let partitions = partitions.map(|partition| self.partition(partition));
         let sorter = Sorter::new(
             &self.layout,
             &self.context,

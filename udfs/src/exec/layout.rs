@@ -101,7 +101,7 @@ impl Layout {
         layouts.collect()
     }
 
-    fn try_new(
+    pub fn try_new(
         roles: &Roles<usize>,
         child: &dyn ExecutionPlan,
         keys: impl Iterator<Item = (usize, DataType)>,

@@ -11,6 +11,7 @@
 mod ahead;
 pub mod calls;
 mod convert;
+mod group_sort;
 mod groups;
 mod guard;
 mod input;
@@ -57,6 +58,7 @@ use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
 
 pub use convert::common_key_type;
+pub use group_sort::GroupSort;
 pub use groups::{Cutter, first_rows, runs};
 use input::Input;
 use layout::Layout;
