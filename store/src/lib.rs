@@ -127,6 +127,11 @@ impl Store {
         }
     }
 
+    /// Whether anything was ever committed. Once a commit has been seen, it costs no request.
+    pub async fn exists(&self) -> Result<bool> {
+        Ok(self.log.known_version() > 0 || self.snapshot().await?.version > 0)
+    }
+
     /// The store as of the last commit by any process.
     pub async fn snapshot(&self) -> Result<Arc<Snapshot>> {
         match &self.staging {

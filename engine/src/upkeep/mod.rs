@@ -31,7 +31,7 @@ pub struct Compacted {
 impl Engine {
     /// Whether anything was ever committed to the store.
     pub async fn store_exists(&self) -> Result<bool> {
-        Ok(self.store.snapshot().await?.version > 0)
+        Ok(self.store.exists().await?)
     }
 
     /// Verifies the named feeds or, given none, the whole store. `progress` is told how many
