@@ -41,6 +41,7 @@ def test_gestures_history_and_the_url(explorer, page):
         assert (timeline.settled().window(), curve.settled().window()) == (expected, expected), key
 
     explorer.state()
+    link = page.url
     page.reload()
     assert explorer.figure("timeline").window() == zoomed
     for tool, is_later in [("Play", True), ("Reverse", False)]:
@@ -49,6 +50,13 @@ def test_gestures_history_and_the_url(explorer, page):
         expect(timeline.canvas).not_to_have_attribute("data-window", f"{before[0]},{before[1]}")
         explorer.button("Pause").click()
         assert (timeline.settled().window()[0] > before[0]) == is_later
+
+    # A new URL counts even if the page saves the old view before it hears of it.
+    page.evaluate(
+        "(url) => { const old = location.href; location.href = url; history.replaceState(null, '', old); }",
+        link,
+    )
+    expect(timeline.canvas).to_have_attribute("data-window", f"{zoomed[0]},{zoomed[1]}")
 
 
 def test_a_rectangle_selects_outermost_calls_in_every_view(explorer, page):

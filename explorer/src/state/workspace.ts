@@ -89,25 +89,27 @@ const saved = { panels, activeId, viewports, cursor, marks, selection, hidden, o
 /** Browsers refuse a page that rewrites its URL many times a second. */
 const SAVE_DELAY_MS = 400;
 
-function restore(): boolean {
-  if (location.hash.length < 2) return false;
-  const state = JSON.parse(decodeURIComponent(location.hash.slice(1)));
+function restore(url: string): boolean {
+  const { hash } = new URL(url);
+  if (hash.length < 2) return false;
+  const state = JSON.parse(decodeURIComponent(hash.slice(1)));
   for (const [name, field] of Object.entries(saved)) field.value = state[name] ?? field.value;
   return true;
 }
 
 /** Tells whether the URL held a view. */
 export function keepInUrl(onDamage: () => void): boolean {
-  const tryRestore = () => {
+  const tryRestore = (url: string) => {
     try {
-      return restore();
+      return restore(url);
     } catch {
       onDamage();
       return false;
     }
   };
-  const wasRestored = tryRestore();
-  addEventListener("hashchange", tryRestore);
+  const wasRestored = tryRestore(location.href);
+  // A save that was due may have overwritten the new URL by now.
+  addEventListener("hashchange", ({ newURL }) => tryRestore(newURL));
   let latest = {};
   let isDue = false;
   effect(() => {
