@@ -26,7 +26,7 @@ pub struct Global {
     pub store: String,
     /// The most memory to use, such as 512MB [default: half of the machine's]
     #[arg(long, global = true, value_name = "SIZE")]
-    memory: Option<ByteSize>,
+    pub memory: Option<ByteSize>,
     /// Add the pack of analyses in this folder. $TINE_PACKS may list others
     #[arg(long = "pack", global = true, value_name = "DIR")]
     packs: Vec<PathBuf>,

@@ -130,7 +130,7 @@ pub fn main() -> ExitCode {
         }
     };
     if matches!(cli.command, Command::Serve(_) | Command::Worker(_)) {
-        allocator::keep_freed_memory();
+        allocator::keep_freed_memory(cli.global.memory);
     }
     let result = tine_engine::runtime()
         .map_err(Failure::from)
