@@ -16,7 +16,7 @@ const AMPLE: ByteSize = ByteSize::gb(2);
 /// server spends a third of its time on short queries clearing the pages that it has just returned.
 pub fn keep_freed_memory(budget: Option<ByteSize>) {
     let is_ample = budget.is_none_or(|budget| budget >= AMPLE);
-    let milliseconds = if is_ample { 10_000 } else { 10 };
+    let milliseconds = if is_ample { 10_000 } else { 0 };
     // SAFETY: it stores one number, and no other thread has started.
     unsafe { mi_option_set_default(PURGE_DELAY, milliseconds) }
 }
